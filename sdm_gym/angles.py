@@ -1,0 +1,13 @@
+"""Arithmetic on the circle."""
+
+import math
+
+from sdm_gym.jit import helper
+
+
+@helper
+def wrap(angle: float) -> float:
+    """The same direction, in [-pi, pi]."""
+    if abs(angle) <= math.pi:
+        return angle
+    return (angle + math.pi) % math.tau - math.pi

@@ -1,0 +1,11 @@
+"""Names for the array types that the package passes around."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Floats32 = NDArray[np.float32]
+Ints = NDArray[np.int64]
+Rows = NDArray[np.uint32]  # unsigned, so that compiled indexing has no negative case to check
+Words = NDArray[np.uint64]
+Flags = NDArray[np.bool_]

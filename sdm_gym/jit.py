@@ -1,0 +1,156 @@
+"""The one module that imports numba.
+
+State lives in NamedTuples of arrays. Compiled code calls their methods through free functions
+marked `@method`, so that one source serves every task, approximator and learning rule.
+"""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Generic, Protocol, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.experimental import structref
+from numba.extending import overload, register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+T_co = TypeVar("T_co", covariant=True)
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Without numba's runtime a function cannot allocate, and pays nothing for reference counts.
+_INNER = _OPTIONS | {"_nrt": False, "forceinline": True}
+
+
+def _digest_of_compiled_sources() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    compiled = (text for text in sources if b"sdm_gym.jit" in text or b"NamedTuple" in text)
+    return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
+
+
+_DIGEST = _digest_of_compiled_sources()
+
+
+def helper(fn: F) -> F:
+    """Let compiled code call a plain function, which must not create or return arrays."""
+    return cast(F, register_jitable(**_INNER)(fn))
+
+
+def subroutine(fn: F) -> F:
+    """A `helper` that is not inlined: for a large body with several callers, or a rare case."""
+    return cast(F, register_jitable(**_INNER | {"forceinline": False})(fn))
+
+
+def method(fn: F) -> F:
+    """Compile `fn(obj, ...)` as the method of the same name on the class of `obj`."""
+    return _dispatch_on_class(fn, _INNER)
+
+
+def open_method(fn: F) -> F:
+    """A `method` that users implement too, so its body may create arrays."""
+    return _dispatch_on_class(fn, _INNER | {"_nrt": True})
+
+
+def _dispatch_on_class(fn: F, options: dict[str, Any]) -> F:
+    def select(obj: Any, *args: Any) -> Any:
+        return getattr(obj.instance_class, fn.__name__)
+
+    overload(fn, jit_options=options, strict=False)(select)
+    return fn
+
+
+def kernel(fn: F) -> F:
+    """Compile a function that Python calls, and cache it until any compiled source changes.
+
+    Kernels hold the GIL, which is what lets threads share an agent's scratch arrays.
+    """
+    fn.__qualname__ += f"_{_DIGEST}"  # numba's own check misses edits to callees in other files
+    try:
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(fn))
+    except RuntimeError:  # no folder is writable
+        return cast(F, numba.njit(**_OPTIONS)(fn))
+
+
+def lowest_bit(word: Any) -> int:
+    """The position of the lowest set bit of a non-zero word."""
+    return (int(word) & -int(word)).bit_length() - 1
+
+
+overload(lowest_bit, jit_options=_INNER, strict=False)(
+    lambda word: lambda word: numba.int64(trailing_zeros(word))
+)
+
+
+class Box(Protocol, Generic[T_co]):
+    """What a kernel given to `bind` receives first."""
+
+    @property
+    def content(self) -> T_co: ...
+
+
+@structref.register
+class _BoxType(numba.types.StructRef):  # type: ignore[misc]
+    pass
+
+
+class _NativeBox(structref.StructRefProxy):  # type: ignore[misc]
+    pass
+
+
+structref.define_proxy(_NativeBox, _BoxType, ["content"])
+
+
+@kernel
+def _box(content: Any) -> Any:
+    return _NativeBox(content)
+
+
+def bind(entry: Callable[..., Any], content: Any, *examples: Any) -> Callable[..., Any]:
+    """Return `entry(box, *args)` as a function of `args`, where `box.content` is `content`.
+
+    numba spends 0.2 us on each array of each call; a box is converted once. Nothing checks the
+    arguments of later calls: arrays must have the dtype, rank and C order of the `examples`.
+    The result cannot be pickled.
+    """
+    if numba.config.DISABLE_JIT:
+        return partial(entry, SimpleNamespace(content=content))
+    make_box: Any = _box
+    compiled: Any = entry
+    if _holds_foreign_class(content):
+        make_box, compiled = _uncached(make_box), _uncached(compiled)
+    box = make_box(content)
+    return partial(compiled.compile(tuple(map(numba.typeof, (box, *examples)))), box)
+
+
+def _holds_foreign_class(value: Any) -> bool:
+    if not isinstance(value, tuple):
+        return False
+    package = type(value).__module__.partition(".")[0]
+    return package not in (__package__, "builtins") or any(map(_holds_foreign_class, value))
+
+
+@cache
+def _uncached(entry: Any) -> Any:
+    # A user's class in the disk cache would break it for processes that cannot import the class.
+    return numba.njit(**_OPTIONS)(entry.py_func)
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explain the pause, once per process. numba sends this event only on a cache miss."""
+
+    shown = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.shown and started.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST):
+            self.shown = True
+            print("sdm-gym: compiling; later runs reuse the result.", file=sys.stderr, flush=True)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
