@@ -1,0 +1,73 @@
+"""Train, test and compare Sparse Distributed Memories on Gymnasium envs."""
+
+import argparse
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+from sdm_gym import __version__
+
+# A command is a module here with a docstring, `add_arguments(parser)` and `run(args) -> status`.
+# It imports what is slow inside `run`, so that `--help` is quick.
+COMMANDS = ("train", "eval", "compare", "tune")
+INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\nSee {self.prog} --help\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="sdm-gym", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        text = module.__doc__ or ""
+        command = commands.add_parser(
+            name, help=text.partition("\n")[0], description=text, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.add_argument("--traceback", action="store_true", help="show where an error arose")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    sys.path.append(str(Path.cwd()))  # so that `module:Id` finds the user's file
+    # A scheduler's SIGTERM saves as much as Ctrl-C does.
+    on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _say(args, f"warning: {message}")
+            return int(args.run(args))
+    except KeyboardInterrupt:
+        _say(args, "interrupted")
+        return INTERRUPTED
+    except Exception as error:
+        if args.traceback:
+            raise
+        _say(args, _explain(error))
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def _say(args: argparse.Namespace, message: str) -> None:
+    print(f"sdm-gym {args.command}: {message}", file=sys.stderr)
+
+
+def _explain(error: Exception) -> str:
+    from gymnasium.error import Error
+
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, ValueError | TypeError | OSError | ImportError | RuntimeError | Error):
+        return str(error)
+    return f"{type(error).__name__}: {error} (--traceback shows where)"

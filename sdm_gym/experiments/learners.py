@@ -1,0 +1,148 @@
+"""The agents that an experiment can name, behind one interface."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module
+from importlib.util import find_spec
+from numbers import Real
+from typing import Any, Protocol
+
+import gymnasium as gym
+
+import sdm_gym
+from sdm_gym.experiments.evaluation import Policy, RandomPolicy
+from sdm_gym.experiments.records import Run
+from sdm_gym.experiments.schema import check_names
+from sdm_gym.extras import require
+
+OWN_AGENTS = ("sdm", "paper", "cmac", "cmac-paper")
+SB3_AGENTS = ("dqn", "ppo", "a2c")
+FIXED_POLICIES = ("random", "heuristic")
+AGENTS = OWN_AGENTS + SB3_AGENTS + FIXED_POLICIES
+
+
+class Learner(Policy, Protocol):
+    @property
+    def steps_taken(self) -> int: ...
+
+    @property
+    def memory_size(self) -> int: ...
+
+    @property
+    def loop(self) -> str: ...
+
+    @property
+    def action_repeat(self) -> int:
+        """How long a test must hold each action."""
+
+    def compile(self) -> None: ...
+
+    def train(self, checkpoints: Iterable[int], on_checkpoint: Callable[[int], None]) -> None: ...
+
+
+def make_learner(run: Run) -> Learner:
+    if run.agent in SB3_AGENTS:
+        from sdm_gym.experiments.sb3 import SB3Learner
+
+        return SB3Learner(run)
+    env = gym.make(run.env, **run.env_kwargs)
+    if run.agent in OWN_AGENTS:
+        return _OwnLearner(make_agent(run.agent, env, run.seed, run.settings))
+    if run.agent == "random":
+        return _FixedPolicy(RandomPolicy(env, run.seed))
+    return _FixedPolicy(_heuristic(env, **run.settings))
+
+
+def make_agent(agent: str, env: gym.Env[Any, Any], seed: int, settings: Mapping[str, Any]) -> Any:
+    """Build one of `OWN_AGENTS`."""
+    check_settings(agent, settings)
+    return _constructor(agent)(env, seed=seed, **settings)
+
+
+def check_installed(agent: str) -> None:
+    if agent in SB3_AGENTS and not find_spec("stable_baselines3"):  # importing it takes seconds
+        require("stable_baselines3", "sb3")
+
+
+def check_settings(agent: str, settings: Mapping[str, Any]) -> None:
+    """Name a setting that the agent does not have, or text where it takes a number."""
+    if not settings:
+        return
+    defaults = _defaults(agent)
+    check_names(settings, defaults, f"{agent} setting")
+    for name, value in settings.items():
+        is_schedule = agent in SB3_AGENTS and str(value).startswith("lin_")
+        if isinstance(defaults[name], Real) and isinstance(value, str) and not is_schedule:
+            expected = "true or false" if isinstance(defaults[name], bool) else "a number"
+            raise ValueError(f"{agent} setting {name!r} should be {expected}, not {value!r}")
+
+
+def _defaults(agent: str) -> dict[str, Any]:
+    if agent == "random":
+        return {}
+    parameters = inspect.signature(_constructor(agent)).parameters.values()
+    defaults = {p.name: p.default for p in parameters if p.kind is not p.VAR_KEYWORD}
+    if agent in SB3_AGENTS:
+        defaults |= import_module("sdm_gym.experiments.sb3").SETUP_DEFAULTS
+    set_by_the_run = ("env", "seed", "device", "_init_setup_model")
+    return {name: value for name, value in defaults.items() if name not in set_by_the_run}
+
+
+def _constructor(agent: str) -> Any:
+    if agent in SB3_AGENTS:
+        return import_module("sdm_gym.experiments.sb3").ALGORITHMS[agent]
+    if agent == "heuristic":
+        return _heuristic
+    kind: Any = sdm_gym.CMACSarsa if agent.startswith("cmac") else sdm_gym.SDMSarsa
+    return kind.paper if agent.endswith("paper") else kind
+
+
+def _heuristic(env: gym.Env[Any, Any], width: float = 1.0) -> Policy:
+    from sdm_gym.envs.heuristic import HeuristicSwimmer
+    from sdm_gym.envs.swimmer import SwimmerEnv
+
+    if not isinstance(env.unwrapped, SwimmerEnv) or env.action_space != gym.spaces.Discrete(2):
+        raise ValueError("The heuristic steers only Swimmer2Link-v0, with discrete torques.")
+    return HeuristicSwimmer(width)
+
+
+class _OwnLearner:
+    action_repeat = 1  # a user of `predict` asks it at every step
+
+    def __init__(self, agent: Any) -> None:
+        self._agent = agent
+        self.predict = agent.predict
+        self.compile = agent.compile
+
+    @property
+    def steps_taken(self) -> int:
+        return int(self._agent.num_timesteps)
+
+    @property
+    def memory_size(self) -> int:
+        return int(self._agent.memory_size)
+
+    @property
+    def loop(self) -> str:
+        return str(self._agent.loop)
+
+    def train(self, checkpoints: Iterable[int], on_checkpoint: Callable[[int], None]) -> None:
+        for steps in checkpoints:
+            self._agent.learn(steps - self.steps_taken, reset_num_timesteps=False)
+            on_checkpoint(steps)
+
+
+class _FixedPolicy:
+    steps_taken = memory_size = 0
+    action_repeat = 1
+    loop = "none"
+
+    def __init__(self, policy: Policy) -> None:
+        self.predict = policy.predict
+
+    def compile(self) -> None:
+        pass
+
+    def train(self, checkpoints: Iterable[int], on_checkpoint: Callable[[int], None]) -> None:
+        for steps in checkpoints:
+            on_checkpoint(steps)

@@ -1,0 +1,144 @@
+"""Where runs are carried out: in local processes, or on a Dask cluster."""
+
+import signal
+import threading
+import traceback
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing, contextmanager
+from typing import Any
+
+import gymnasium as gym
+import loky
+from gymnasium.envs.registration import EnvSpec
+from tqdm import tqdm
+
+from sdm_gym.experiments.execution import execute
+from sdm_gym.experiments.learners import SB3_AGENTS, check_installed
+from sdm_gym.experiments.records import Failure, Result, Run
+from sdm_gym.experiments.store import Store
+from sdm_gym.extras import require
+
+Outcome = Result | Failure
+Pool = Callable[[Sequence[Run]], Generator[Outcome, None, None]]  # yields runs as they finish
+
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
+_ONE_RUN_AT_A_TIME = threading.Lock()
+
+
+def run_missing(
+    runs: Sequence[Run], store: Store, pool: Pool, progress: bool = False
+) -> dict[str, Outcome]:
+    """Return each run's outcome by its key. Carry out those not in `store`, and store each."""
+    by_key = {run.key: run for run in runs}
+    outcomes: dict[str, Outcome] = {
+        key: result for key, run in by_key.items() if (result := store.get(run))
+    }
+    missing = [run for key, run in by_key.items() if key not in outcomes]
+    for agent in {run.agent for run in missing}:
+        check_installed(agent)
+    # The slowest go first, so that no core waits long for another at the end.
+    missing.sort(key=lambda run: (run.agent not in SB3_AGENTS, -max(run.checkpoints)))
+    store.folder.mkdir(parents=True, exist_ok=True)
+    bar = tqdm(total=len(by_key), initial=len(outcomes), unit="run", disable=not progress)
+    with bar, closing(pool(missing)) as finished:
+        for outcome in finished:
+            store.put(outcome)
+            outcomes[outcome.run.key] = outcome
+            bar.update()
+    return outcomes
+
+
+@contextmanager
+def open_pool(workers: int | None = None, scheduler: str | None = None) -> Iterator[Pool]:
+    """Use the Dask scheduler at this address, or else `workers` processes (default: all cores)."""
+    if workers is not None and scheduler is not None:
+        raise ValueError("Give workers or a scheduler, not both: a cluster has its own workers.")
+    if workers is not None and workers < 1:
+        raise ValueError(f"workers must be at least 1, not {workers}.")
+    with closing(_Cluster(scheduler) if scheduler else _Processes(workers)) as pool:
+        yield pool
+
+
+class _Processes:
+    """An executor for each process, so that one that dies takes only its own run with it.
+
+    loky, unlike multiprocessing, does not run the user's script again in each worker.
+    """
+
+    def __init__(self, workers: int | None) -> None:
+        self._workers = workers or loky.cpu_count()
+        self._idle: list[Any] = []
+        self._busy: dict[Future[Outcome], tuple[Any, Run]] = {}
+
+    def __call__(self, runs: Sequence[Run]) -> Generator[Outcome, None, None]:
+        waiting = list(reversed(runs))
+        while waiting or self._busy:
+            while waiting and len(self._busy) < self._workers:
+                executor, run = self._idle.pop() if self._idle else self._start(), waiting.pop()
+                self._busy[executor.submit(_attempt, run, _registration(run))] = executor, run
+            for future in wait(self._busy, return_when=FIRST_COMPLETED).done:
+                executor, run = self._busy.pop(future)
+                if (error := future.exception()) is None:
+                    self._idle.append(executor)
+                    yield future.result()
+                else:
+                    executor.shutdown(kill_workers=True)
+                    yield _failure(run, error)
+
+    @staticmethod
+    def _start() -> Any:
+        return loky.ProcessPoolExecutor(
+            max_workers=1,
+            env=_ONE_THREAD,
+            timeout=60,  # seconds of idleness, after which an orphaned worker exits
+            initializer=signal.signal,
+            initargs=(signal.SIGINT, signal.SIG_IGN),  # Ctrl-C is for the parent to handle
+        )
+
+    def close(self) -> None:
+        for executor in [*self._idle, *(executor for executor, _ in self._busy.values())]:
+            executor.shutdown(kill_workers=True)
+
+
+class _Cluster:
+    """Runs and results travel through the scheduler, which resends the runs of a lost worker."""
+
+    def __init__(self, address: str) -> None:
+        self._distributed = require("distributed", "cluster")
+        self._client = self._distributed.Client(address, set_as_default=False)
+
+    def __call__(self, runs: Sequence[Run]) -> Generator[Outcome, None, None]:
+        submit = self._client.submit
+        sent = {submit(_attempt, run, _registration(run), pure=False): run for run in runs}
+        for future in self._distributed.as_completed(sent, loop=self._client.loop):
+            try:
+                outcome = future.result()
+            except Exception as error:  # such as a run that killed every worker that tried it
+                outcome = _failure(sent[future], error)
+            future.release()  # or the scheduler would redo it when its worker is lost
+            yield outcome
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _registration(run: Run) -> EnvSpec | None:
+    """A worker has not run the user's own `gym.register`, so the registration goes along."""
+    return gym.registry.get(run.env)
+
+
+def _attempt(run: Run, registration: EnvSpec | None) -> Outcome:
+    # On a Dask worker with several threads, runs would share torch's seed and the CPU clock.
+    with _ONE_RUN_AT_A_TIME:
+        try:
+            if registration is not None:
+                gym.registry[run.env] = registration
+            return execute(run)
+        except Exception as error:
+            return _failure(run, error)
+
+
+def _failure(run: Run, error: BaseException) -> Failure:
+    message = f"{type(error).__name__}: {error}".splitlines()[0]
+    return Failure(run=run, message=message, traceback="".join(traceback.format_exception(error)))

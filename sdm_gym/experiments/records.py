@@ -1,0 +1,60 @@
+"""What a run is, and what it leaves behind. Both are plain JSON."""
+
+import hashlib
+import json
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="constants")
+
+
+class Run(_Record):
+    """Everything that decides the outcome of training one agent with one seed."""
+
+    env: str
+    env_kwargs: dict[str, Any]
+    agent: str
+    settings: dict[str, Any]
+    seed: int
+    checkpoints: dict[int, int]  # steps of training, ascending -> test episodes
+    test_seed: int
+    final_starts: dict[str, list[float]]  # named states, each tested after the last checkpoint
+
+    @property
+    def key(self) -> str:
+        """Equal for two runs only if all their settings are."""
+        text = json.dumps(self.model_dump(mode="json"), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class Checkpoint(_Record):
+    """The greedy policy's score after some training. Times are totals, without evaluation."""
+
+    steps: int
+    steps_taken: int  # more than `steps` for an agent that learns from whole rollouts
+    mean_return: float
+    train_seconds: float  # CPU time
+    wall_seconds: float
+    memory_size: int  # locations, tiles or network parameters
+
+
+class Result(_Record):
+    """A finished run."""
+
+    run: Run
+    checkpoints: list[Checkpoint]
+    final_returns: dict[str, float]  # by name in `run.final_starts`
+    compile_seconds: float
+    loop: str
+    versions: dict[str, str]
+
+
+class Failure(_Record):
+    """A run that raised an error, or whose process died."""
+
+    run: Run
+    message: str
+    traceback: str = ""

@@ -1,0 +1,115 @@
+"""Stable-Baselines3's agents, set up as RL Baselines3 Zoo does it. Importing this loads torch."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import gymnasium as gym
+
+from sdm_gym.experiments.records import Run
+from sdm_gym.extras import require
+
+sb3 = require("stable_baselines3", "sb3")
+torch = require("torch", "sb3")
+
+ALGORITHMS = {"dqn": sb3.DQN, "ppo": sb3.PPO, "a2c": sb3.A2C}
+# Settings besides the algorithm's own keywords. All but the last are the zoo's.
+SETUP_DEFAULTS = {"n_envs": 1, "normalize": False, "n_timesteps": 0, "action_repeat": 1}
+
+
+class HoldActions(gym.Wrapper[Any, Any, Any, Any]):
+    """Apply each action `repeat` times, and sum the rewards."""
+
+    def __init__(self, env: gym.Env[Any, Any], repeat: int) -> None:
+        super().__init__(env)
+        self.repeat = repeat
+        self.steps_taken = 0
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        total = 0.0
+        for _ in range(self.repeat):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            self.steps_taken += 1
+            total += float(reward)
+            if terminated or truncated:
+                break
+        return observation, total, terminated, truncated, info
+
+
+class SB3Learner:
+    loop = "python"
+
+    def __init__(self, run: Run) -> None:
+        torch.set_num_threads(1)
+        settings: dict[str, Any] = SETUP_DEFAULTS | run.settings
+        self.action_repeat = settings.pop("action_repeat")
+        # The zoo's schedules are tuned for its own length of run, so a shorter run stops early.
+        self._horizon = max(settings.pop("n_timesteps"), *run.checkpoints)
+        self._envs = [gym.make(run.env, **run.env_kwargs) for _ in range(settings.pop("n_envs"))]
+        if self.action_repeat > 1:
+            self._envs = [HoldActions(env, self.action_repeat) for env in self._envs]
+        envs = sb3.common.vec_env.DummyVecEnv([lambda env=env: env for env in self._envs])
+        if normalize := settings.pop("normalize"):
+            options = normalize if isinstance(normalize, dict) else {}
+            discount = {"gamma": settings.get("gamma", 0.99)}
+            envs = sb3.common.vec_env.VecNormalize(envs, **options | discount)
+        for name in ("learning_rate", "clip_range", "clip_range_vf"):
+            if isinstance(settings.get(name), str):
+                settings[name] = _linear_schedule(name, settings[name])
+        network = settings["policy_kwargs"] = dict(settings.get("policy_kwargs", {}))
+        if "activation_fn" in network:
+            network["activation_fn"] = getattr(torch.nn, network["activation_fn"])
+        is_dict = isinstance(envs.observation_space, gym.spaces.Dict)
+        policy = settings.pop("policy", "MultiInputPolicy" if is_dict else "MlpPolicy")
+        self.model = ALGORITHMS[run.agent](policy, envs, seed=run.seed, device="cpu", **settings)
+
+    @property
+    def steps_taken(self) -> int:
+        if self.action_repeat == 1:
+            return int(self.model.num_timesteps)
+        return sum(env.get_wrapper_attr("steps_taken") for env in self._envs)
+
+    @property
+    def memory_size(self) -> int:
+        network = getattr(self.model, "q_net", self.model.policy)  # without DQN's target copy
+        return sum(weights.numel() for weights in network.parameters())
+
+    def compile(self) -> None:
+        pass
+
+    def predict(self, observation: Any, /, *, deterministic: bool) -> tuple[Any, Any]:
+        if (normalizer := self.model.get_vec_normalize_env()) is not None:
+            observation = normalizer.normalize_obs(observation)
+        return self.model.predict(observation, deterministic=deterministic)[0], None
+
+    def train(self, checkpoints: Iterable[int], on_checkpoint: Callable[[int], None]) -> None:
+        """One `learn`, paused after the first update that has seen each checkpoint's steps."""
+        pending = list(checkpoints)
+
+        def report_due() -> None:
+            while pending and pending[0] <= self.steps_taken:
+                on_checkpoint(pending.pop(0))
+
+        class Pause(sb3.common.callbacks.BaseCallback):  # type: ignore[name-defined,misc]
+            def _on_rollout_start(self) -> None:
+                report_due()
+
+            def _on_step(self) -> bool:
+                return bool(pending)
+
+        while pending:  # more than once only where episodes end in the middle of a held action
+            remaining = max(self._horizon - self.steps_taken, 1)
+            self.model.learn(
+                math.ceil(remaining / self.action_repeat),
+                Pause(),
+                log_interval=None,
+                reset_num_timesteps=self.steps_taken == 0,
+            )
+            report_due()
+
+
+def _linear_schedule(name: str, text: str) -> Callable[[float], float]:
+    if not text.startswith("lin_"):
+        raise ValueError(f"{name} must be a number or 'lin_<start>', not {text!r}.")
+    start = float(text.removeprefix("lin_"))
+    return lambda progress_remaining: start * max(progress_remaining, 0.0)

@@ -1,0 +1,38 @@
+"""A folder of runs, one file each, named by a hash of all the run's settings."""
+
+import re
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from sdm_gym.experiments.files import write_text
+from sdm_gym.experiments.records import Failure, Result, Run
+
+
+def file_name(*parts: object) -> str:
+    """Join the parts into a name that any file system accepts."""
+    return "_".join(re.sub(r"[^\w.-]+", "-", str(part))[:60] for part in parts)
+
+
+class Store:
+    def __init__(self, experiment_folder: Path) -> None:
+        self.folder = experiment_folder / "runs"
+
+    def get(self, run: Run) -> Result | None:
+        """The stored result, or None if there is no whole one for exactly these settings."""
+        try:
+            result = Result.model_validate_json(self._path(run, "json").read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+        return result if result.run.key == run.key else None
+
+    def put(self, outcome: Result | Failure) -> None:
+        log = self._path(outcome.run, "log")
+        if isinstance(outcome, Failure):
+            write_text(log, f"{outcome.run!r}\n\n{outcome.traceback or outcome.message}\n")
+        else:
+            write_text(self._path(outcome.run, "json"), outcome.model_dump_json() + "\n")
+            log.unlink(missing_ok=True)
+
+    def _path(self, run: Run, suffix: str) -> Path:
+        return self.folder / f"{file_name(run.env, run.agent, run.seed, run.key)}.{suffix}"

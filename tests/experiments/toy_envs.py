@@ -1,0 +1,41 @@
+"""Tiny envs whose returns can be worked out by hand. Workers import this as `toy_envs:Id`."""
+
+import os
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+
+class Countdown(gym.Env):
+    """Starts at 1 to 5 and ends at 0. Each step pays the action, 0 or 1, times `pay`."""
+
+    observation_space = gym.spaces.Box(0, 5, (1,))
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, pay=1.0, trouble=None, note=None):
+        self.pay, self.trouble = pay, trouble
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = options["state"][0] if options else self.np_random.integers(1, 6)
+        return np.float32([self.left]), {}
+
+    def step(self, action):
+        if self.trouble == "raise":
+            raise RuntimeError("the simulator broke")
+        if self.trouble == "crash":
+            os._exit(1)
+        if self.trouble == "gate" and "GATE" in os.environ:  # show that a run has begun, and hang
+            Path(os.environ["GATE"]).touch()
+            time.sleep(300)
+        if self.trouble == "endless":
+            self.left = 5
+        self.left -= 1
+        return np.float32([self.left]), self.pay * int(action), bool(self.left == 0), False, {}
+
+
+gym.register("Countdown-v0", f"{__name__}:Countdown", max_episode_steps=10)
+gym.register("Unlimited-v0", f"{__name__}:Countdown", kwargs={"trouble": "endless"})
+COUNTDOWN = f"{__name__}:Countdown-v0"
