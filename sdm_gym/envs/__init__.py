@@ -9,6 +9,7 @@ def _register(env_id: str, name: str, max_episode_steps: int, **settings: Any) -
     register(
         env_id,
         entry_point=f"{__name__}.{name}Env",
+        vector_entry_point=f"{__name__}.{name}VectorEnv",
         max_episode_steps=max_episode_steps,
         kwargs=settings,
         # `DynamicsEnv` makes these checks itself, for less than the cost of two more wrappers.

@@ -1,6 +1,7 @@
 """The Gymnasium shell round a `Dynamics`."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from gymnasium.error import ResetNeeded
 from sdm_gym.arrays import Floats, Floats32, Words
 from sdm_gym.dynamics import Dynamics, move, observe, start
 from sdm_gym.envs import checks
+from sdm_gym.envs.canvas import Frame, Window
 from sdm_gym.jit import Box, bind, kernel
 from sdm_gym.rng import seeded
 
@@ -78,6 +80,7 @@ class DynamicsEnv(gym.Env[Floats32, Any]):
             size = checks.whole_number("state_size", state_size, 1)
         self._dynamics, self._state, self._rng = dynamics, np.zeros(size), seeded(None)
         self._actions = checks.actions_of(action_space)
+        self._rehearse()
         self._has_reset = False
         self.reports_success = type(self).is_success is not DynamicsEnv.is_success
 
@@ -105,6 +108,10 @@ class DynamicsEnv(gym.Env[Floats32, Any]):
     def start_state(self, values: Any) -> Floats:
         """Hook: the state that `reset(options={"state": values})` asks for, or a ValueError."""
         return checks.start_vector(values, len(self._state))
+
+    def draw(self) -> Frame:
+        """Hook: a picture of `self.state`, as a uint8 array of shape (height, width, 3)."""
+        raise NotImplementedError(f"{type(self).__name__} declares render modes but has no draw().")
 
     def requested_state(self, options: dict[str, Any] | None) -> Floats | None:
         """The start state that the options of `reset` ask for, if any."""
@@ -139,6 +146,40 @@ class DynamicsEnv(gym.Env[Floats32, Any]):
         if self.render_mode == "human":
             self.render()
         return observation, reward, terminated, False, info
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            gym.logger.warn("There is nothing to render: make the env with a render_mode.")
+            return None
+        if not self._has_reset:
+            raise ResetNeeded("Call reset() before render().")
+        if self.render_mode == "human":
+            self._window.show(self.draw())
+            return None
+        return self.draw()
+
+    def close(self) -> None:
+        if window := vars(self).pop("_window", None):
+            window.close()
+
+    def _rehearse(self) -> None:
+        """Take a step in plain Python, which checks indices where compiled code would not."""
+        state, rng = np.zeros_like(self._state), seeded(0)
+        try:
+            self._dynamics.start(state, rng)
+            self._dynamics.move(state, copy(self._actions.example), rng)
+            self._dynamics.observe(state, np.zeros(self._size, np.float32))
+        except IndexError as error:
+            raise ValueError(
+                f"{type(self._dynamics).__name__} indexes past the end of an array. Check "
+                f"state_size ({len(state)}), the observation's length ({self._size}) and "
+                f"action_space ({self.action_space})."
+            ) from error
+
+    @cached_property
+    def _window(self) -> Window:
+        title = self.spec.id if self.spec else type(self).__name__
+        return Window(title, self.metadata.get("render_fps", 30))
 
     @cached_property
     def _compiled_reset(self) -> Callable[..., None]:

@@ -1,6 +1,7 @@
 """The paper's Hunter-Prey task, seen from the prey."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ from gymnasium import spaces
 
 from sdm_gym.angles import wrap
 from sdm_gym.arrays import Floats, Floats32, Words
-from sdm_gym.envs import checks
+from sdm_gym.envs import checks, scenes
 from sdm_gym.envs.base import DynamicsEnv
+from sdm_gym.envs.canvas import Frame
+from sdm_gym.envs.vector import DynamicsVectorEnv
 from sdm_gym.jit import helper
 from sdm_gym.rng import random, uniform
 
@@ -156,6 +159,8 @@ class HunterPreyEnv(DynamicsEnv):
         n_to_survive: The paper's K.
     """
 
+    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 4}  # noqa: RUF012
+
     def __init__(
         self,
         n_hunters: int = 2,
@@ -199,3 +204,18 @@ class HunterPreyEnv(DynamicsEnv):
         hunters[look_dead[: self.n_hunters - int(n_alive)], STATUS] = DEAD
         state[N_ALIVE] = n_alive
         return state
+
+    def draw(self) -> Frame:
+        state = self.state
+        hunters = state[:N_ALIVE].reshape(-1, RECORD)
+        places = hunters[:, DISTANCE] * np.exp(1j * hunters[:, ANGLE])
+        return scenes.hunter_prey(
+            prey=(state[PREY_X], state[PREY_Y]),
+            hunters=places[hunters[:, STATUS] == ALIVE].tolist(),
+            killed=places[hunters[:, STATUS] == JUST_KILLED].tolist(),
+            reach=REACH,
+            captured=bool(state[CAPTURED]),
+        )
+
+
+HunterPreyVectorEnv = partial(DynamicsVectorEnv, HunterPreyEnv)

@@ -1,14 +1,17 @@
 """Mountain Car, as in Sutton and Barto (1998)."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from sdm_gym.arrays import Floats, Floats32, Words
-from sdm_gym.envs import checks
+from sdm_gym.envs import checks, scenes
 from sdm_gym.envs.base import DynamicsEnv
+from sdm_gym.envs.canvas import Frame
+from sdm_gym.envs.vector import DynamicsVectorEnv
 from sdm_gym.rng import uniform
 
 WALL, VALLEY, GOAL = -1.2, -math.pi / 6, 0.5
@@ -51,6 +54,8 @@ class MountainCarEnv(DynamicsEnv):
         start: "uniform" over the observation space, or at rest in the "valley".
     """
 
+    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 30}  # noqa: RUF012
+
     def __init__(self, start: str = "uniform", render_mode: str | None = None) -> None:
         checks.one_of("start", start, ["uniform", "valley"])
         low, high = np.array([[WALL, -MAX_SPEED], [GOAL, MAX_SPEED]], dtype=np.float32)
@@ -64,3 +69,9 @@ class MountainCarEnv(DynamicsEnv):
     def start_state(self, values: Any) -> Floats:
         state = checks.start_observation(values, self.observation_space)
         return state.clip([WALL, -MAX_SPEED], [GOAL, MAX_SPEED])
+
+    def draw(self) -> Frame:
+        return scenes.mountain_car(self.state[0], self.state[1], WALL, GOAL)
+
+
+MountainCarVectorEnv = partial(DynamicsVectorEnv, MountainCarEnv)

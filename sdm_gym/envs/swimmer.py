@@ -1,6 +1,7 @@
 """Rémi Coulom's swimmer: a chain of rods in a viscous fluid."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ from gymnasium import spaces
 
 from sdm_gym.angles import wrap
 from sdm_gym.arrays import Floats, Floats32, Words
-from sdm_gym.envs import checks
+from sdm_gym.envs import checks, scenes
 from sdm_gym.envs.base import DynamicsEnv
+from sdm_gym.envs.canvas import Frame, Point
+from sdm_gym.envs.vector import DynamicsVectorEnv
 from sdm_gym.jit import helper
 from sdm_gym.rng import uniform
 
@@ -148,6 +151,7 @@ class SwimmerEnv(DynamicsEnv):
         continuous: Take torques as a Box in [-1, 1], times 5.
     """
 
+    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": round(1 / DT)}  # noqa: RUF012
     action_repeat = 15
 
     def __init__(
@@ -164,8 +168,21 @@ class SwimmerEnv(DynamicsEnv):
             angles=tuple(range(2, len(high), 2)),
             render_mode=render_mode,
         )
+        self._trail: list[Point] = []
+        self._last_drawn = math.inf
 
     def start_state(self, values: Any) -> Floats:
         observation = checks.start_observation(values, self.observation_space)
         observation[2::2] = observation[2::2].clip(-math.pi, math.pi)
         return np.pad(observation, (0, len(self.state) - len(observation)))
+
+    def draw(self) -> Frame:
+        state = self.state
+        if state[CLOCK] < self._last_drawn:  # a new episode
+            self._trail = [(0.0, 0.0)]
+        self._last_drawn = state[CLOCK]
+        self._trail.append((state[CENTRE_X], state[CENTRE_Y]))
+        return scenes.swimmer(state[2 : self._size : 2].tolist(), self._trail, state[CLOCK])
+
+
+SwimmerVectorEnv = partial(DynamicsVectorEnv, SwimmerEnv)
