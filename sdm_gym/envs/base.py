@@ -36,7 +36,7 @@ def _step(
     return float(reward), bool(terminated)
 
 
-class DynamicsEnv(gym.Env[Floats32, Any]):
+class DynamicsEnv(gym.Env[Any, Any]):
     """A Gymnasium env that runs a `Dynamics`, compiled. Instantiate it or subclass it.
 
     Agents step the dynamics without Python, unless `step` or `reset` is overridden. So subclasses

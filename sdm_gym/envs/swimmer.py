@@ -32,10 +32,7 @@ class Swimmer(NamedTuple):
     n_links: int
 
     def start(self, state: Floats, rng: Words) -> None:
-        for index in range(len(state)):
-            state[index] = 0.0
-        for link in range(self.n_links):
-            state[2 + 2 * link] = uniform(rng, -math.pi, math.pi)
+        _start_at_rest(state, self.n_links, rng)
 
     def move(self, state: Floats, action: int, rng: Words) -> tuple[float, bool]:
         torques = state[2 + 2 * self.n_links :]
@@ -44,8 +41,7 @@ class Swimmer(NamedTuple):
         return _advance(state, self.n_links), False
 
     def observe(self, state: Floats, observation: Floats32) -> None:
-        for index in range(len(observation)):
-            observation[index] = state[index]
+        _copy_head(state, observation)
 
 
 class ContinuousSwimmer(NamedTuple):
@@ -53,14 +49,31 @@ class ContinuousSwimmer(NamedTuple):
 
     n_links: int
 
-    start = Swimmer.start
-    observe = Swimmer.observe
+    def start(self, state: Floats, rng: Words) -> None:
+        _start_at_rest(state, self.n_links, rng)
 
     def move(self, state: Floats, action: Floats, rng: Words) -> tuple[float, bool]:
         torques = state[2 + 2 * self.n_links :]
         for joint in range(self.n_links - 1):
             torques[joint] = TORQUE * action[joint]
         return _advance(state, self.n_links), False
+
+    def observe(self, state: Floats, observation: Floats32) -> None:
+        _copy_head(state, observation)
+
+
+@helper
+def _start_at_rest(state: Floats, n: int, rng: Words) -> None:
+    for index in range(len(state)):
+        state[index] = 0.0
+    for link in range(n):
+        state[2 + 2 * link] = uniform(rng, -math.pi, math.pi)
+
+
+@helper
+def _copy_head(state: Floats, observation: Floats32) -> None:
+    for index in range(len(observation)):
+        observation[index] = state[index]
 
 
 @helper
