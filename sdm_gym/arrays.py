@@ -1,5 +1,7 @@
 """Names for the array types that the package passes around."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,3 +11,4 @@ Ints = NDArray[np.int64]
 Rows = NDArray[np.uint32]  # unsigned, so that compiled indexing has no negative case to check
 Words = NDArray[np.uint64]
 Flags = NDArray[np.bool_]
+Records = NDArray[Any]  # a structured array; one of length 1 holds a kernel's mutable scalars

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import Any, Generic, Protocol, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import codegen, compiler, event
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.experimental import structref
 from numba.extending import overload, register_jitable
@@ -21,9 +21,30 @@ from numba.extending import overload, register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 T_co = TypeVar("T_co", covariant=True)
 
+
+class _LinkOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Code that only ever runs linked into a kernel, where it is optimised.
+
+    numba would optimise and assemble it again at every level of a call chain, which triples the
+    time of a cold start. Should numba rename this hook, that time is all that is lost.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # keeps a copy for callers
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+
+
+class _LinkOnlyCompiler(compiler.Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, target: Any, library: Any, *args: Any) -> None:
+        super().__init__(typing, target, _LinkOnlyLibrary(target.codegen(), "inner"), *args)
+
+
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Without numba's runtime a function cannot allocate, and pays nothing for reference counts.
-_INNER = _OPTIONS | {"_nrt": False, "forceinline": True}
+_INNER = _OPTIONS | {"_nrt": False, "forceinline": True, "pipeline_class": _LinkOnlyCompiler}
 
 
 def _digest_of_compiled_sources() -> str:

@@ -1,0 +1,1 @@
+"""Linear, local function approximators: the sparse distributed memory, and tile coding."""

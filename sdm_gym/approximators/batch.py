@@ -1,0 +1,89 @@
+"""Reading and writing a memory of single values, many samples to a call."""
+
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from sdm_gym.approximators.memory import Memory, activate_bank
+from sdm_gym.approximators.store import Features, cover, has_room, read, write
+from sdm_gym.approximators.table import Table
+from sdm_gym.arrays import Floats, Words
+from sdm_gym.jit import Box, bind, kernel
+
+_PART = 4096  # samples to a kernel call, so that Ctrl-C is seen
+_POINTS, _NUMBERS = np.zeros((0, 0)), np.zeros(0)
+
+
+class _Parts(NamedTuple):
+    memory: Memory
+    features: Features
+    rng: Words
+
+
+@kernel
+def _predict(box: Box[_Parts], bank: int, points: Floats, out: Floats) -> None:
+    memory, features, _ = box.content
+    for i in range(len(points)):
+        activate_bank(memory.lookup, memory.store.addresses, bank, points[i], features, 0)
+        out[i] = read(memory.store.values, 0, features, bank)
+
+
+@kernel
+def _update(box: Box[_Parts], bank: int, points: Floats, targets: Floats, rate: float) -> int:
+    memory, features, rng = box.content
+    for i in range(len(points)):
+        if not has_room(memory):
+            return i
+        for again in range(2):
+            activate_bank(memory.lookup, memory.store.addresses, bank, points[i], features, 0)
+            if again or not cover(memory, bank, bank + 1, points[i], features, rng):
+                break
+        error = targets[i] - read(memory.store.values, 0, features, bank)
+        write(memory.store.values, 0, features, bank, rate * error)
+    return len(points)
+
+
+class Batches:
+    """A table of memories, with the kernels bound to it."""
+
+    def __init__(self, table: Table, rng: Words) -> None:
+        self.table, self.rng, self.features = table, rng, table.features()
+        parts = _Parts(cast(Memory, table.approximator), self.features, rng)
+        self._predict = bind(_predict, parts, 0, _POINTS, _NUMBERS)
+        self._update = bind(_update, parts, 0, _POINTS, _NUMBERS, 0.0)
+
+    def __reduce__(self) -> tuple[type, tuple[Table, Words]]:
+        return Batches, (self.table, self.rng)
+
+    def predict(self, bank: int, points: Floats) -> Floats:
+        """Eq. 2. `features` is left with those of the last point."""
+        out = np.empty(len(points))
+        for start in range(0, len(points), _PART):
+            self._predict(bank, points[start : start + _PART], out[start : start + _PART])
+        return out
+
+    def update(self, bank: int, points: Floats, targets: Floats, rate: float) -> None:
+        """Allocate, then apply Eq. 3, for each sample in turn."""
+        while len(points):
+            done = self._update(bank, points[:_PART], targets[:_PART], rate)
+            if done == 0:
+                vars(self).update(vars(Batches(self.table.roomier(), self.rng)))
+            points, targets = points[done:], targets[done:]
+
+    def refined(self, radii: Floats) -> "Batches":
+        """Progressive refinement: the same locations under narrower radii.
+
+        Narrowing opens gaps, where the memory would predict 0. So each old location is surrounded
+        anew, and the newcomers store what the coarse memory predicts.
+        """
+        old, before = self.table.filled(), self.table.geometry.radii
+        if (radii > before).any():
+            raise ValueError(f"refine only narrows radii, and they are now {before[0].tolist()}")
+        fine = Batches(self.table.with_radii(np.broadcast_to(radii, before.shape).copy()), self.rng)
+        for bank in range(len(before)):
+            centres = old.addresses[old.banks == bank]
+            fine.update(bank, centres, np.zeros(len(centres)), 0.0)
+            new = fine.table.filled()
+            rows = np.flatnonzero((new.banks == bank) & (new.keys > old.counts[0]["version"]))
+            new.values[rows, 0] = self.predict(bank, new.addresses[rows])
+        return fine

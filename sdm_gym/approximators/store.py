@@ -1,0 +1,149 @@
+"""What every approximator is made of, and the protocol that learning rules know it by."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from sdm_gym.arrays import Floats, Ints, Records, Rows, Words
+from sdm_gym.jit import helper, method, subroutine
+
+COUNTS = np.dtype(
+    [
+        ("size", "i8"),
+        ("version", "i8"),  # rises whenever a location is placed
+        ("moves", "i8"),  # evictions
+    ]
+)
+
+
+class Store(NamedTuple):
+    """A row for each location, with spare rows past `counts["size"]`."""
+
+    addresses: Floats
+    values: Floats  # the learning rule decides what the columns mean
+    banks: Rows
+    keys: Words  # tells a location from the one that held its row before
+    counts: Records
+
+    @staticmethod
+    def empty(n_coordinates: int, width: int) -> "Store":
+        return Store.of(np.zeros((0, n_coordinates)), np.zeros((0, width)), np.arange(0))
+
+    @staticmethod
+    def of(addresses: Floats, values: Floats, banks: Ints) -> "Store":
+        counts = np.array([(len(banks), len(banks), 0)], COUNTS)
+        keys = np.arange(len(banks), dtype=np.uint64)
+        return Store(addresses, values, banks.astype(np.uint32), keys, counts)
+
+    @property
+    def size(self) -> int:
+        return int(self.counts[0]["size"])
+
+    def select(self, rows: slice | Ints) -> "Store":
+        """Only these rows, and none spare."""
+        addresses, values, banks, keys = (column[rows] for column in self[:4])
+        counts = self.counts.copy()
+        counts["size"] = len(keys)
+        return Store(addresses, values, banks, keys, counts)
+
+    def with_capacity(self, capacity: int) -> "Store":
+        columns = [np.zeros((capacity, *old.shape[1:]), old.dtype) for old in self[:4]]
+        for new, old in zip(columns, self, strict=False):
+            new[: self.size] = old[: self.size]
+        return Store._make([*columns, self.counts.copy()])
+
+
+class Features(NamedTuple):
+    """The active locations of one state. Bank b's are at `starts[b]:starts[b + 1]`."""
+
+    rows: Rows
+    weights: Floats  # normalised activations
+    starts: Rows
+    peaks: Floats  # per bank, in [0, 1]: how near its nearest location is
+
+    @staticmethod
+    def sized(capacity: int, n_banks: int) -> "Features":
+        return Features(
+            np.empty(capacity, np.uint32),
+            np.empty(capacity),
+            np.zeros(n_banks + 1, np.uint32),
+            np.zeros(n_banks),
+        )
+
+
+class Approximator(Protocol):
+    @property
+    def store(self) -> Store: ...
+
+    def activate(self, x: Floats, features: Features) -> None:
+        """Fill `features` for the state `x`."""
+
+    def allocate(self, bank: int, x: Floats, features: Features, rng: Words) -> None:
+        """Add locations where `features` show the bank too sparse around `x`."""
+
+    def coverage(self, bank: int, features: Features) -> float:
+        """How far the bank is from wanting more locations there: 1 if it wants none."""
+
+    def has_room(self) -> bool:
+        """Whether the arrays can take all that one env step may add."""
+
+
+@method
+def activate(approximator: Approximator, x: Floats, features: Features) -> None:
+    approximator.activate(x, features)
+
+
+@method
+def allocate(
+    approximator: Approximator, bank: int, x: Floats, features: Features, rng: Words
+) -> None:
+    approximator.allocate(bank, x, features, rng)
+
+
+@method
+def coverage(approximator: Approximator, bank: int, features: Features) -> float:
+    return approximator.coverage(bank, features)
+
+
+@method
+def has_room(approximator: Approximator) -> bool:
+    return approximator.has_room()
+
+
+@subroutine
+def activate_apart(approximator: Approximator, x: Floats, features: Features) -> None:
+    """`activate`, compiled once for all its callers."""
+    activate(approximator, x, features)
+
+
+@helper
+def version(approximator: Approximator) -> int:
+    """Features found under one version are stale under another."""
+    return int(approximator.store.counts[0]["version"])
+
+
+@helper
+def cover(
+    approximator: Approximator, first: int, stop: int, x: Floats, features: Features, rng: Words
+) -> bool:
+    """Allocate in a range of banks; return whether that made `features` stale."""
+    before = version(approximator)
+    for bank in range(first, stop):
+        allocate(approximator, bank, x, features, rng)
+    return version(approximator) != before
+
+
+@helper
+def read(values: Floats, column: int, features: Features, bank: int) -> float:
+    """Eq. 2: the prediction of one bank. With no active location it is 0."""
+    total = 0.0
+    for i in range(features.starts[bank], features.starts[bank + 1]):
+        total += features.weights[i] * values[features.rows[i], column]
+    return total
+
+
+@helper
+def write(values: Floats, column: int, features: Features, bank: int, step: float) -> None:
+    """Eq. 3, where `step` is the learning rate times the error."""
+    for i in range(features.starts[bank], features.starts[bank + 1]):
+        values[features.rows[i], column] += step * features.weights[i]

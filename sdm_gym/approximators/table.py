@@ -1,0 +1,62 @@
+"""The owner of an approximator's arrays. Kernels never resize them; this does."""
+
+from threading import Lock
+from typing import Any, Protocol
+
+import numpy as np
+
+from sdm_gym.approximators.geometry import Geometry
+from sdm_gym.approximators.store import Approximator, Features, Store
+from sdm_gym.arrays import Flags, Floats
+
+
+class Scheme(Protocol):
+    """A kind of approximator, with its settings."""
+
+    def headroom(self, n_banks: int) -> int:
+        """The most rows that one env step can add."""
+
+    def build(self, geometry: Geometry, store: Store) -> Approximator:
+        """Index the store's rows, and work on its arrays in place."""
+
+
+class Table:
+    """Banks and their locations. The index is built when first needed, and is never stored."""
+
+    def __init__(self, scheme: Scheme, geometry: Geometry, store: Store) -> None:
+        self.scheme, self.geometry, self.store = scheme, geometry, store
+        self._approximator: Approximator | None = None
+        self._building = Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.scheme, self.geometry, self.filled())
+
+    @property
+    def approximator(self) -> Approximator:
+        """The compiled form. Once it has no room, take a `roomier` table."""
+        with self._building:
+            if self._approximator is None:
+                needed = self.store.size + self.scheme.headroom(len(self.geometry.radii))
+                store = self.store.with_capacity(needed + needed // 2 + 1024)
+                self.store, self._approximator = store, self.scheme.build(self.geometry, store)
+            return self._approximator
+
+    def filled(self) -> Store:
+        return self.store.select(slice(self.store.size))
+
+    def features(self) -> Features:
+        """A buffer that no state can overflow."""
+        return Features.sized(len(self.approximator.store.keys), len(self.geometry.radii))
+
+    def roomier(self) -> "Table":
+        return Table(self.scheme, self.geometry, self.store)
+
+    def with_radii(self, radii: Floats) -> "Table":
+        return Table(self.scheme, self.geometry._replace(radii=radii), self.store)
+
+    def with_banks(self, keep: Flags, new_radii: Floats) -> "Table":
+        """Drop the banks not in `keep`, and add empty ones."""
+        store = self.store.select(np.flatnonzero(keep[self.filled().banks]))
+        store.banks[:] = (np.cumsum(keep) - 1)[store.banks]
+        radii = np.concatenate([self.geometry.radii[keep], new_radii])
+        return Table(self.scheme, self.geometry._replace(radii=radii), store)
