@@ -1,0 +1,94 @@
+"""Statistics of training, under SB3's key names."""
+
+import time
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from sdm_gym.arrays import Records
+from sdm_gym.extras import require
+
+
+class Log:
+    """Recent episodes, and the logger that reports on them."""
+
+    def __init__(self, window: int) -> None:
+        self.episodes: deque[dict[str, Any]] = deque(maxlen=window)
+        self.successes: deque[bool] = deque(maxlen=window)
+        self.n_episodes = 0
+        self.custom_logger: Any = None
+        self._logger: Any = None
+        self.begin(0, None, "run", 0, reset=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"custom_logger": None, "_logger": None}  # they hold open files
+
+    def begin(self, verbose: int, folder: Any, name: str, steps: int, reset: bool) -> None:
+        if reset:
+            self.episodes.clear()
+            self.successes.clear()
+            self.n_episodes = 0
+        if self._logger is not None:
+            self._logger.close()
+        self._logger, self._outputs = None, (verbose, folder and str(folder), name, reset)
+        self._started, self._first_step, self._dumped = time.perf_counter(), steps, steps
+
+    @property
+    def logger(self) -> Any:
+        """SB3's logger: making one imports torch, so it waits until something asks."""
+        if self.custom_logger is None and self._logger is None:
+            utils = require("stable_baselines3.common.utils", "sb3")
+            self._logger = utils.configure_logger(*self._outputs)
+        return self.custom_logger or self._logger
+
+    def _has_logger(self) -> bool:
+        return bool(self.custom_logger or self._logger or self._outputs[1])
+
+    def add(self, episodes: Records, infos: list[Any], every: int | None, gap: int) -> None:
+        """Take in ended episodes. Report after each `every`-th, at least `gap` steps apart."""
+        due: Any = []
+        if every and (self._has_logger() or self._outputs[0]):
+            due = np.arange(-(self.n_episodes + 1) % every, len(episodes), every)
+        start = 0
+        while len(due := due[episodes["steps"][due] >= self._dumped + gap] if len(due) else due):
+            last, due = int(due[0]), due[1:]
+            self._remember(episodes[start : last + 1], infos[start : last + 1])
+            self.dump(int(episodes["steps"][last]), int(episodes["size"][last]))
+            start = last + 1
+        self._remember(episodes[start:], infos[start:])
+
+    def _remember(self, episodes: Records, infos: list[Any]) -> None:
+        self.n_episodes += len(episodes)
+        elapsed = round(time.perf_counter() - self._started, 6)
+        recent = slice(-(self.episodes.maxlen or 0), None)
+        rows = episodes[recent][["total", "length"]].tolist()
+        for (total, length), info in zip(rows, infos[recent] or [{} for _ in rows], strict=True):
+            # A Monitor's figures come first: it sees the rewards before any wrapper changes them.
+            self.episodes.append(
+                info.setdefault("episode", {"r": total, "l": length, "t": elapsed})
+            )
+            if info.get("is_success") is not None:
+                self.successes.append(info["is_success"])
+
+    def dump(self, steps: int, memory_size: int) -> None:
+        self._dumped, elapsed = steps, max(time.perf_counter() - self._started, 1e-9)
+        rows: dict[str, float] = {
+            "time/episodes": self.n_episodes,
+            "time/fps": int((steps - self._first_step) / elapsed),
+            "time/time_elapsed": int(elapsed),
+            "time/total_timesteps": steps,
+            "train/memory_size": memory_size,
+        }
+        if self.episodes:
+            rows["rollout/ep_rew_mean"] = float(np.mean([each["r"] for each in self.episodes]))
+            rows["rollout/ep_len_mean"] = float(np.mean([each["l"] for each in self.episodes]))
+        if self.successes:
+            rows["rollout/success_rate"] = float(np.mean(self.successes))
+        if self._has_logger():
+            for key, value in rows.items():
+                on_axis = key.startswith("time/") and key != "time/fps"
+                self.logger.record(key, value, exclude="tensorboard" if on_axis else None)
+            self.logger.dump(step=steps)
+        elif self._outputs[0]:
+            print("  ".join(f"{key} {value:.8g}" for key, value in sorted(rows.items())))
