@@ -73,15 +73,16 @@ def open_model(args: argparse.Namespace) -> tuple[Any, str, dict[str, Any]]:
     import gymnasium as gym
 
     from sdm_gym import load
+    from sdm_gym.experiments.presets import registered_id
 
     path = args.model / "model.zip" if args.model.is_dir() else args.model
     agent = load(path)
     env_id = args.env or agent.env_id
     # An id with a module in it would import that module, and a file must not choose what runs.
-    if args.env is None and env_id not in gym.registry:
+    if env_id is None or (args.env is None and env_id not in gym.registry):
         trained_on = f"the env {env_id!r}, which is not registered" if env_id else "no env"
         raise ValueError(f"{path} names {trained_on}. Give --env ID or --env MODULE:ID.")
-    same_env = env_id.rpartition(":")[2] == agent.env_id
+    same_env = registered_id(env_id) == agent.env_id
     env_kwargs = (dict(agent.env_kwargs or {}) if same_env else {}) | dict(args.env_set)
     agent.set_env(gym.make(env_id, **env_kwargs))  # names any mismatch of spaces
     return agent, env_id, env_kwargs

@@ -17,7 +17,7 @@ from sdm_gym.experiments.schema import Keywords, Table, check_names
 
 MAX_SEEDS = 10_000
 MAX_EPISODES = 1_000_000
-# Round numbers at most 25% apart, so that the time to a threshold is as sharp for a fast learner
+# Round numbers about 20% apart, so that the time to a threshold is as sharp for a fast learner
 # as for a slow one, and so that agents with different budgets share their checkpoints.
 _LADDER = (10, 12, 15, 20, 25, 30, 35, 40, 50, 60, 70, 85)
 

@@ -2,10 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from importlib import import_module
 from importlib.util import find_spec
 from numbers import Real
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import gymnasium as gym
 
@@ -14,6 +13,9 @@ from sdm_gym.experiments.evaluation import Policy, RandomPolicy
 from sdm_gym.experiments.records import Run
 from sdm_gym.experiments.schema import check_names
 from sdm_gym.extras import require
+
+if TYPE_CHECKING:
+    from sdm_gym.agents import Agent
 
 OWN_AGENTS = ("sdm", "paper", "cmac", "cmac-paper")
 SB3_AGENTS = ("dqn", "ppo", "a2c")
@@ -53,10 +55,13 @@ def make_learner(run: Run) -> Learner:
     return _FixedPolicy(_heuristic(env, **run.settings))
 
 
-def make_agent(agent: str, env: gym.Env[Any, Any], seed: int, settings: Mapping[str, Any]) -> Any:
+def make_agent(
+    agent: str, env: gym.Env[Any, Any], seed: int, settings: Mapping[str, Any]
+) -> "Agent":
     """Build one of `OWN_AGENTS`."""
     check_settings(agent, settings)
-    return _constructor(agent)(env, seed=seed, **settings)
+    kind = _class_of(agent)
+    return (kind.paper if agent.endswith("paper") else kind)(env, seed=seed, **settings)
 
 
 def check_installed(agent: str) -> None:
@@ -80,21 +85,24 @@ def check_settings(agent: str, settings: Mapping[str, Any]) -> None:
 def _defaults(agent: str) -> dict[str, Any]:
     if agent == "random":
         return {}
-    parameters = inspect.signature(_constructor(agent)).parameters.values()
-    defaults = {p.name: p.default for p in parameters if p.kind is not p.VAR_KEYWORD}
-    if agent in SB3_AGENTS:
-        defaults |= import_module("sdm_gym.experiments.sb3").SETUP_DEFAULTS
+    others: dict[str, Any] = {}
+    if agent in OWN_AGENTS:
+        kind = _class_of(agent)
+        source: Any = kind.PAPER if agent.endswith("paper") else kind.DEFAULT
+        others = {"verbose": 0, "tensorboard_log": None}
+    elif agent in SB3_AGENTS:
+        from sdm_gym.experiments import sb3
+
+        source, others = sb3.ALGORITHMS[agent], sb3.SETUP_DEFAULTS
+    else:
+        source = _heuristic
     set_by_the_run = ("env", "seed", "device", "_init_setup_model")
-    return {name: value for name, value in defaults.items() if name not in set_by_the_run}
+    parameters = inspect.signature(source).parameters.values()
+    return {p.name: p.default for p in parameters if p.name not in set_by_the_run} | others
 
 
-def _constructor(agent: str) -> Any:
-    if agent in SB3_AGENTS:
-        return import_module("sdm_gym.experiments.sb3").ALGORITHMS[agent]
-    if agent == "heuristic":
-        return _heuristic
-    kind: Any = sdm_gym.CMACSarsa if agent.startswith("cmac") else sdm_gym.SDMSarsa
-    return kind.paper if agent.endswith("paper") else kind
+def _class_of(agent: str) -> "type[Agent]":
+    return sdm_gym.CMACSarsa if agent.startswith("cmac") else sdm_gym.SDMSarsa
 
 
 def _heuristic(env: gym.Env[Any, Any], width: float = 1.0) -> Policy:
@@ -109,18 +117,18 @@ def _heuristic(env: gym.Env[Any, Any], width: float = 1.0) -> Policy:
 class _OwnLearner:
     action_repeat = 1  # a user of `predict` asks it at every step
 
-    def __init__(self, agent: Any) -> None:
+    def __init__(self, agent: "Agent") -> None:
         self._agent = agent
         self.predict = agent.predict
         self.compile = agent.compile
 
     @property
     def steps_taken(self) -> int:
-        return int(self._agent.num_timesteps)
+        return self._agent.num_timesteps
 
     @property
     def memory_size(self) -> int:
-        return int(self._agent.memory_size)
+        return self._agent.memory_size
 
     @property
     def loop(self) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
 from sdm_gym.experiments.files import read_toml
 
@@ -19,13 +20,20 @@ def packaged(name: str) -> dict[str, Any]:
     return read_toml(_FOLDER / f"{name}.toml")
 
 
+def registered_id(env_id: str) -> str:
+    """The id that `gym.make` would look up: with a version, and without a module."""
+    namespace, name, version = parse_env_id(env_id.rpartition(":")[2])
+    latest = find_highest_version(namespace, name)
+    return get_env_id(namespace, name, latest if version is None else version)
+
+
 def with_presets(
     agent: str, env_id: str, env_kwargs: Mapping[str, Any], settings: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The paper's, the zoo's or our tuned settings for this agent and env, then `settings`."""
     preset: dict[str, Any] = {}
     for source in ("paper", "zoo", "tuned"):
-        preset |= deepcopy(packaged(source).get(agent, {}).get(env_id.rpartition(":")[2], {}))
+        preset |= deepcopy(packaged(source).get(agent, {}).get(registered_id(env_id), {}))
 
     def fill(value: Any) -> Any:
         """Expand {first, repeat, last} to a number per coordinate of the observation."""

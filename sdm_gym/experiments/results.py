@@ -13,6 +13,7 @@ from sdm_gym.arrays import Floats
 from sdm_gym.experiments import statistics
 from sdm_gym.experiments.experiment import Experiment, Task
 from sdm_gym.experiments.learners import FIXED_POLICIES, SB3_AGENTS
+from sdm_gym.experiments.presets import registered_id
 from sdm_gym.experiments.records import Failure, Result, Run
 from sdm_gym.experiments.statistics import Bounds, Estimate
 from sdm_gym.experiments.store import Store
@@ -81,7 +82,7 @@ class TaskResults:
         """The score to reach, and where it comes from."""
         if self.task.threshold is not None:
             return self.task.threshold, "as given"
-        spec = gym.registry.get(self.task.env.rpartition(":")[2])
+        spec = gym.registry.get(registered_id(self.task.env))
         if spec is not None and spec.reward_threshold is not None and not self.task.env_kwargs:
             return spec.reward_threshold * self.task.score_per_return, "the env's own"
         curves = [statistics.median(agent.scores.T) for agent in self.agents.values()]

@@ -123,6 +123,7 @@ def tune(
         }
     )
     check_settings(agent, dict.fromkeys(search.space))
+    tomli_w.dumps(search.settings)  # a value that TOML cannot hold fails now, not at the end
     task = {"env": env, "env_kwargs": env_kwargs or {}, "steps": steps, "episodes": episodes}
 
     def runs(candidate: dict[str, Any], **protocol: Any) -> list[Run]:
