@@ -13,6 +13,7 @@ MAX_ACTIONS = 10_000
 MAX_LOCATIONS = 100_000_000
 MAX_MIN_ACTIVE = 1_000
 MAX_TILINGS = 1_024
+MAX_ENVS = 65_536
 
 
 def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
@@ -44,6 +45,16 @@ def per_coordinate(name: str, value: Any, count: int) -> Floats:
         raise ValueError(f"{name} must be one number or {count} of them, not {value!r}") from None
 
 
+def plain_numbers(name: str, value: Any) -> Any:
+    """A number or an array as floats in new lists, which is how a model file gives it back."""
+    if np.iterable(value) and not isinstance(value, str):
+        return [plain_numbers(name, each) for each in value]
+    try:
+        return None if value is None else float(value)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must hold only numbers, not {value!r}") from None
+
+
 def radii(value: Any, count: int) -> Floats:
     """Activation radii. An infinite one makes the memory ignore its coordinate."""
     checked = per_coordinate("radii", value, count)
@@ -72,6 +83,10 @@ def angles(value: Any, count: int) -> tuple[int, ...]:
 def finite(name: str, values: Floats) -> None:
     if not np.isfinite(values).all():
         raise ValueError(f"{name} holds NaN or infinity")
+
+
+def verbosity(value: Any) -> int:
+    return int(value) if isinstance(value, bool) else whole("verbose", value, -1)
 
 
 def seed(value: Any) -> int | None:

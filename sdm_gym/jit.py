@@ -5,8 +5,10 @@ marked `@method`, so that one source serves every task, approximator and learnin
 """
 
 import hashlib
+import secrets
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -90,10 +92,17 @@ def kernel(fn: F) -> F:
     Kernels hold the GIL, which is what lets threads share an agent's scratch arrays.
     """
     fn.__qualname__ += f"_{_DIGEST}"  # numba's own check misses edits to callees in other files
-    try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(fn))
-    except RuntimeError:  # no folder is writable
-        return cast(F, numba.njit(**_OPTIONS)(fn))
+    if numba.config.DISABLE_JIT:
+        return fn
+    compiled = numba.njit(**_OPTIONS)(fn)
+    with suppress(RuntimeError):  # no folder is writable
+        compiled.enable_caching()
+        # numba numbers its files. Two processes that save at once would take the same number,
+        # and later runs would load one signature's code for the other's arguments.
+        files = compiled._cache._cache_file
+        numbered = files._data_name
+        files._data_name = lambda _: numbered(secrets.randbits(48))
+    return cast(F, compiled)
 
 
 def lowest_bit(word: Any) -> int:

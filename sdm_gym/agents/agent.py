@@ -87,11 +87,11 @@ class Agent(Policy):
     ) -> None:
         self.seed = checks.seed(seed)
         super().__init__(settings, observation_space, action_space, self.seed)
-        self.verbose, self.tensorboard_log = verbose, tensorboard_log
+        self.verbose, self.tensorboard_log = checks.verbosity(verbose), tensorboard_log
         self.env_id: str | None = None
         self.env_kwargs: dict[str, Any] = {}
         self.loop: str | None = None  # "compiled" or "python": the one that ran last, or would run
-        self._log = Log(checks.whole("stats_window_size", stats_window_size, 1, 10**9))
+        self._log = Log(stats_window_size)
         self._stage = Stage(self._engine, self._observations, self.actions)
 
     @property
@@ -124,24 +124,21 @@ class Agent(Policy):
         steps = int(checks.number("total_timesteps", total_timesteps, 0, 2**61))
         if log_interval is not None:
             checks.whole("log_interval", log_interval, 1)
-        self._stage.require_env()
-        if reset_num_timesteps:
-            self.num_timesteps = 0
-        self._engine.clock["total_steps"] = total = self.num_timesteps + steps
+        self._stage.inspect_env()
+        first = 0 if reset_num_timesteps else self.num_timesteps
         name = tb_log_name or type(self).__name__
-        self._log.begin(
-            self.verbose, self.tensorboard_log, name, self.num_timesteps, reset_num_timesteps
-        )
         callbacks = None
         if callback is not None and callback != []:
             callbacks = Callbacks(
                 callback,
                 self,
-                total_timesteps=total,
+                total_timesteps=first + steps,
                 log_interval=log_interval,
                 tb_log_name=name,
                 reset_num_timesteps=reset_num_timesteps,
             )
+        self._log.begin(self.verbose, self.tensorboard_log, name, first, reset_num_timesteps)
+        self.num_timesteps, self._engine.clock["total_steps"] = first, first + steps
         training = Training(self._stage, self._log, log_interval, callbacks)
         self.loop = training.loop
         training.run(self.seed, reset_num_timesteps, progress_bar)
@@ -156,6 +153,10 @@ class Agent(Policy):
     def env(self) -> Any:
         """The env as it was given. SB3's tools want `get_env()`."""
         return self._stage.env
+
+    @env.setter
+    def env(self, env: Any) -> None:
+        self.set_env(env)
 
     @env.deleter
     def env(self) -> None:
@@ -218,7 +219,7 @@ class Agent(Policy):
         """Open a saved agent. It needs an env only to learn.
 
         `overrides` and `custom_objects` may set `seed`, `verbose`, `tensorboard_log`,
-        `learning_rate`, `epsilon`, `gamma` and `replay_ratio`.
+        `stats_window_size`, `learning_rate`, `epsilon`, `gamma` and `replay_ratio`.
         Unknown `custom_objects` are ignored.
         """
         agent = saving.load(cls, path)

@@ -18,6 +18,7 @@ from sdm_gym.agents.stored import Arrays, Stored, in_range
 from sdm_gym.approximators.store import Store
 from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Records
+from sdm_gym.checks import MAX_ENVS
 from sdm_gym.jit import bind
 from sdm_gym.rng import seeded
 
@@ -54,7 +55,8 @@ class Engine:
         self.set_lanes(1)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _BOUND}
+        parts = vars(self).copy()  # a thread that predicts may add `reader` at any moment
+        return {name: value for name, value in parts.items() if name not in _BOUND}
 
     def replace(self, **parts: Any) -> None:
         """Swap in new parts in one step, which Ctrl-C cannot split."""
@@ -151,12 +153,12 @@ class Engine:
     def restore(self, stored: Stored) -> None:
         """Take back the `lasting` arrays, refusing any that would lead a kernel astray."""
         n_lanes = len(stored.like("lanes", self.lanes))
-        in_range("lanes", n_lanes, 1)
+        in_range("lanes", n_lanes, 1, MAX_ENVS)
         self.set_lanes(n_lanes)
         stored.fill(self._fixed_arrays())
         in_range("actions", self.exchange.actions, 0, self.n_actions - 1)
         in_range("history_width", self.history.width, 1)
-        in_range("clock", self.clock.item(), 0, np.inf)
+        in_range("clock", [count for count in self.clock.item() if isinstance(count, int)], 0)
         self.clock["fault"] = 0
 
         geometry, empty = self.table.geometry, self.table.store

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sdm_gym import checks
 from sdm_gym.arrays import Records
 from sdm_gym.extras import require
 
@@ -14,8 +15,9 @@ class Log:
     """Recent episodes, and the logger that reports on them."""
 
     def __init__(self, window: int) -> None:
-        self.episodes: deque[dict[str, Any]] = deque(maxlen=window)
-        self.successes: deque[bool] = deque(maxlen=window)
+        self.episodes: deque[dict[str, Any]] = deque()
+        self.successes: deque[bool] = deque()
+        self.set_window(window)
         self.n_episodes = 0
         self.custom_logger: Any = None
         self._logger: Any = None
@@ -24,14 +26,20 @@ class Log:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"custom_logger": None, "_logger": None}  # they hold open files
 
+    def set_window(self, window: Any) -> None:
+        window = checks.whole("stats_window_size", window, 1, 10**9)
+        self.episodes, self.successes = deque(self.episodes, window), deque(self.successes, window)
+
     def begin(self, verbose: int, folder: Any, name: str, steps: int, reset: bool) -> None:
+        if self._logger is not None:
+            self._logger.close()
+        self._logger, self._outputs = None, (verbose, folder and str(folder), name, reset)
+        if folder:
+            _ = self.logger  # if SB3 or TensorBoard is missing, say so before the training
         if reset:
             self.episodes.clear()
             self.successes.clear()
             self.n_episodes = 0
-        if self._logger is not None:
-            self._logger.close()
-        self._logger, self._outputs = None, (verbose, folder and str(folder), name, reset)
         self._started, self._first_step, self._dumped = time.perf_counter(), steps, steps
 
     @property
@@ -43,19 +51,18 @@ class Log:
         return self.custom_logger or self._logger
 
     def _has_logger(self) -> bool:
-        return bool(self.custom_logger or self._logger or self._outputs[1])
+        return bool(self.custom_logger or self._logger)
 
     def add(self, episodes: Records, infos: list[Any], every: int | None, gap: int) -> None:
         """Take in ended episodes. Report after each `every`-th, at least `gap` steps apart."""
-        due: Any = []
-        if every and (self._has_logger() or self._outputs[0]):
-            due = np.arange(-(self.n_episodes + 1) % every, len(episodes), every)
         start = 0
-        while len(due := due[episodes["steps"][due] >= self._dumped + gap] if len(due) else due):
-            last, due = int(due[0]), due[1:]
-            self._remember(episodes[start : last + 1], infos[start : last + 1])
-            self.dump(int(episodes["steps"][last]), int(episodes["size"][last]))
-            start = last + 1
+        if every and (self._has_logger() or self._outputs[0] > 0):
+            steps = episodes["steps"].tolist()
+            for last in range(-(self.n_episodes + 1) % every, len(episodes), every):
+                if steps[last] >= self._dumped + gap:
+                    self._remember(episodes[start : last + 1], infos[start : last + 1])
+                    self.dump(steps[last], int(episodes["size"][last]))
+                    start = last + 1
         self._remember(episodes[start:], infos[start:])
 
     def _remember(self, episodes: Records, infos: list[Any]) -> None:
@@ -65,9 +72,9 @@ class Log:
         rows = episodes[recent][["total", "length"]].tolist()
         for (total, length), info in zip(rows, infos[recent] or [{} for _ in rows], strict=True):
             # A Monitor's figures come first: it sees the rewards before any wrapper changes them.
-            self.episodes.append(
-                info.setdefault("episode", {"r": total, "l": length, "t": elapsed})
-            )
+            if not (isinstance(info.get("episode"), dict) and {"r", "l"} <= info["episode"].keys()):
+                info["episode"] = {"r": total, "l": length, "t": elapsed}
+            self.episodes.append(info["episode"])
             if info.get("is_success") is not None:
                 self.successes.append(info["is_success"])
 
@@ -90,5 +97,5 @@ class Log:
                 on_axis = key.startswith("time/") and key != "time/fps"
                 self.logger.record(key, value, exclude="tensorboard" if on_axis else None)
             self.logger.dump(step=steps)
-        elif self._outputs[0]:
+        elif self._outputs[0] > 0:
             print("  ".join(f"{key} {value:.8g}" for key, value in sorted(rows.items())))

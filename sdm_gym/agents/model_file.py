@@ -55,7 +55,8 @@ def opened(file: File) -> AbstractContextManager[IO[bytes]]:
     if not isinstance(file, str | os.PathLike):
         return nullcontext(file)
     path, zipped = Path(file), Path(f"{file}.zip")
-    return (zipped if zipped.is_file() and not path.is_file() else path).open("rb")
+    is_whole_name = path.suffix and path.is_file()
+    return (zipped if zipped.is_file() and not is_whole_name else path).open("rb")
 
 
 def read(file: IO[bytes]) -> tuple[dict[str, Any], Arrays]:

@@ -1,8 +1,6 @@
 """What goes into a model file, and how an agent is made from one."""
 
 import json
-import zipfile
-import zlib
 from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,24 +12,17 @@ from sdm_gym import __version__, checks
 from sdm_gym.agents import model_file, spaces
 from sdm_gym.agents.engine import agent_rng
 from sdm_gym.agents.stored import Stored
-from sdm_gym.agents.wrappers import layers
+from sdm_gym.agents.wrappers import members
 
 if TYPE_CHECKING:
     from sdm_gym.agents.agent import Agent
 
 A = TypeVar("A", bound="Agent")
 
-# All that a damaged archive, or a header of the wrong shape, can raise.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError),
-    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, AssertionError),
-)
-
 
 def recipe(env: Any) -> tuple[str, dict[str, Any]] | None:
     """The id and the keywords that made an env, as far as plain data can say."""
-    core = layers(env)[-1]
-    spec = getattr(getattr(core, "envs", [env])[0], "spec", None)
+    spec = getattr((members(env) or [env])[0], "spec", None)
     if spec is None:
         return None
     keywords = {"max_episode_steps": spec.max_episode_steps} if _has_own_limit(spec) else {}
@@ -78,7 +69,7 @@ def load(cls: type[A], file: model_file.File) -> A:
         try:
             header, arrays = model_file.read(stream)
             return _rebuild(cls, header, Stored(arrays))
-        except _DAMAGE as error:
+        except Exception as error:  # zipfile, NumPy and Gymnasium each have their own kinds
             reason = f"the entry {error} is missing" if isinstance(error, KeyError) else error
             name = getattr(stream, "name", "The file")
             raise ValueError(
@@ -98,13 +89,13 @@ def _rebuild(cls: type[A], header: dict[str, Any], stored: Stored) -> A:
         spaces.rebuild(header["observation_space"]),
         spaces.rebuild(header["action_space"]),
         header["seed"],
-        int(header["verbose"]),
-        header["tensorboard_log"] and str(header["tensorboard_log"]),
+        header["verbose"],
+        str(header["tensorboard_log"]) if header["tensorboard_log"] else None,
         header["stats_window_size"],
     )
     agent._engine.restore(stored)
     agent._stage.restore(header["bookmark"])
-    agent.env_id = header["env_id"] and str(header["env_id"])
+    agent.env_id = str(header["env_id"]) if header["env_id"] else None
     agent.env_kwargs = dict(header["env_kwargs"])
     log = agent._log
     log.n_episodes = checks.whole("n_episodes", header["n_episodes"], 0, 2**62)
@@ -117,10 +108,12 @@ def _rebuild(cls: type[A], header: dict[str, Any], stored: Stored) -> A:
 
 def override(agent: "Agent", custom_objects: dict[str, Any], keywords: dict[str, Any]) -> None:
     """Apply what `load` was told to change."""
-    settings, options = asdict(agent.settings), ("seed", "verbose", "tensorboard_log")
+    settings = asdict(agent.settings)
+    options = ("seed", "verbose", "tensorboard_log", "stats_window_size")
     known = {name: v for name, v in custom_objects.items() if name in settings or name in options}
     changes = known | keywords
-    agent.verbose = changes.pop("verbose", agent.verbose)
+    agent.verbose = checks.verbosity(changes.pop("verbose", agent.verbose))
+    agent._log.set_window(changes.pop("stats_window_size", agent._log.episodes.maxlen))
     agent.tensorboard_log = changes.pop("tensorboard_log", agent.tensorboard_log)
     if (seed := checks.seed(changes.pop("seed", agent.seed))) != agent.seed:
         agent.seed, agent._engine.rng[:], agent._stage.bookmark = seed, agent_rng(seed), None

@@ -173,6 +173,7 @@ class PaperSettings(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.one_of("bootstrap_on_truncation", self.bootstrap_on_truncation, (True, False))
+        self._keep("bounds", checks.plain_numbers("bounds", self.bounds))
 
     def _bounds(self, observations: Observations, remedy: str) -> Floats:
         if self.bounds is not None:
@@ -223,6 +224,7 @@ class PaperSDMSettings(PaperSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._keep("radii", checks.plain_numbers("radii", self.radii))
         checks.one_of("prefill", self.prefill, (True, False))
         checks.one_of("allocate_on_prediction", self.allocate_on_prediction, (True, False))
         if self.allocation == "none" and not self.prefill:
@@ -266,6 +268,7 @@ class PaperCMACSettings(PaperSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._keep("n_tiles", checks.plain_numbers("n_tiles", self.n_tiles))
         self._keep("n_tilings", checks.whole("n_tilings", self.n_tilings, 1, checks.MAX_TILINGS))
 
     def rule(self, n_coordinates: int, n_actions: int) -> Rule:

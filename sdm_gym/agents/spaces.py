@@ -111,10 +111,11 @@ def action_table(space: spaces.Space[Any], bins: int | None) -> np.ndarray[Any, 
             f"{type(space).__name__} actions are not supported: use Discrete, MultiDiscrete, "
             "MultiBinary or Box, through an ActionWrapper if need be"
         )
-    if math.prod(space.shape) > MAX_COORDINATES:
+    shape = space.shape or ()
+    if math.prod(shape) > MAX_COORDINATES:
         raise ValueError(f"Actions have more than {MAX_COORDINATES:,} dimensions")
     low, high = (np.ravel(side).tolist() for side in _declared_range(space))
-    if not np.isfinite([low, high]).all():
+    if np.abs([low, high]).max(initial=0) > 1e30:  # the largest float32 often stands for infinity
         raise ValueError(f"A grid of actions needs finite bounds, which {space} lacks")
     bins = bins or default_bins(len(low))
     continuous = np.issubdtype(space.dtype, np.floating)
@@ -130,7 +131,7 @@ def action_table(space: spaces.Space[Any], bins: int | None) -> np.ndarray[Any, 
         )
     grids = [np.linspace(a, b, count) for a, b, count in zip(low, high, counts, strict=True)]
     table = np.array(list(itertools.product(*grids)))
-    return (table if continuous else table.round()).astype(space.dtype).reshape(-1, *space.shape)
+    return (table if continuous else table.round()).astype(space.dtype).reshape(-1, *shape)
 
 
 def describe(space: spaces.Space[Any]) -> dict[str, Any]:
@@ -162,13 +163,13 @@ def rebuild(data: dict[str, Any]) -> spaces.Space[Any]:
     return spaces.Discrete(int(high) - int(low) + 1, start=int(low))
 
 
-def _layout(space: spaces.Space[Any], with_bounds: bool) -> list[Any]:
-    return [
-        (path, leaf.shape, isinstance(leaf, spaces.Box))
-        + (np.ravel(_declared_range(leaf)).tolist(),)
-        * (with_bounds or not isinstance(leaf, spaces.Box))
-        for path, leaf in _leaves(space)
-    ]
+def _layout(space: spaces.Space[Any], with_bounds: bool) -> dict[Path, Any]:
+    layout = {}
+    for path, leaf in _leaves(space):
+        is_box = isinstance(leaf, spaces.Box)
+        bounds = np.ravel(_declared_range(leaf)).tolist() if with_bounds or not is_box else None
+        layout[path] = leaf.shape, is_box, bounds
+    return layout
 
 
 def check_same(ours: tuple[Any, Any], theirs: tuple[Any, Any]) -> None:

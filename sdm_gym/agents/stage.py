@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import cloudpickle
@@ -14,7 +15,7 @@ from sdm_gym.agents.engine import Engine
 from sdm_gym.agents.loop import run, run_compiled
 from sdm_gym.agents.spaces import Observations
 from sdm_gym.agents.worlds import CompiledWorld, PythonWorld, SingleWorld, n_lanes_of, world_class
-from sdm_gym.agents.wrappers import layers, time_limit
+from sdm_gym.agents.wrappers import layers, members, time_limit
 from sdm_gym.extras import require
 from sdm_gym.jit import bind
 
@@ -41,16 +42,20 @@ class Stage:
         self.compiled: CompiledWorld | None = None
         self._limit: Any = None
         self._vec_env: Any = env
-        self._bound: tuple[Any, Any] = (None, None)
+        self._bound: tuple[Any, Any] = (None, None)  # a learner, and the compiled loop over it
         if env is not None:
             exchange = self.engine.exchange
             self.world = world_class(env)(env, self._observations, self._actions, exchange)
-            if isinstance(self.world, SingleWorld):
-                self.compiled, self._limit = self.world.compiled(), time_limit(env)
+            self.inspect_env()
 
-    def require_env(self) -> None:
+    def inspect_env(self) -> None:
+        """See whether the env can be compiled. Between runs, a user may have patched it."""
         if self.env is None:
             raise ValueError("This agent has no env: call set_env(env), or load(path, env=env)")
+        if isinstance(self.world, SingleWorld):
+            before, now = self.compiled, self.world.compiled()
+            if not (before and now and before.limit == now.limit):
+                self.compiled, self._limit, self._bound = now, time_limit(self.env), (None, None)
 
     def vec_env(self) -> Any:
         if isinstance(self._vec_env, gym.Env):
@@ -74,16 +79,18 @@ class Stage:
     def restore(self, mark: Any) -> None:
         """Take a bookmark from a model file."""
         if mark is not None:
-            checks.whole("elapsed", mark["elapsed"] or 0, 0, 2**62)
+            if mark["elapsed"] is not None:
+                checks.whole("elapsed", mark["elapsed"], 0, 2**62)
             if mark["task"] is not None:
-                checks.finite("The env's state", np.array(mark["state"], np.float64))
-                np.array(mark["rng"], np.uint64).reshape(4)
+                mark["state"] = [float(each) for each in mark["state"]]
+                checks.finite("The env's state", np.array(mark["state"]))
+                mark["rng"] = np.array(mark["rng"], np.uint64).reshape(4).tolist()
         self.bookmark = mark
 
     def _mark(self) -> Bookmark:
         mark = {"task": None, "elapsed": self._limit and self._limit._elapsed_steps}
         if task := self.compiled:
-            mark["task"] = f"{task.dynamics!r}, {len(task.state)} numbers, limit {task.limit}"
+            mark["task"] = f"{task.dynamics!r}, limit {task.limit}"
             mark |= {"state": task.state.tolist(), "rng": task.rng.tolist()}
         return mark
 
@@ -94,11 +101,13 @@ class Stage:
             return False
         if self.compiled is None:
             return not self._env_is_new and mark == now  # else it was stepped in the meantime
+        if len(mark["state"]) != len(now["state"]):
+            return False
         if self._env_is_new:
             self.env.reset()  # for the wrappers' sake
         self.compiled.state[:], self.compiled.rng[:] = mark["state"], mark["rng"]
         if self._limit:
-            self._limit._elapsed_steps = mark["elapsed"]
+            self._limit._elapsed_steps = mark["elapsed"] or 0
         self._env_is_new = False
         return True
 
@@ -140,9 +149,9 @@ class Stage:
     def __getstate__(self) -> dict[str, Any]:
         """A copy has a copy of the env, unless that holds processes, windows or open files."""
         try:
-            env = cloudpickle.dumps(self.env)
+            env = cloudpickle.dumps(_whole_layers(self.env))
         except (pickle.PicklingError, TypeError, ValueError, RuntimeError):
-            env = pickle.dumps(None)
+            env = pickle.dumps([None])
         return {
             "parts": (self.engine, self._observations, self._actions),
             "env": env,
@@ -153,10 +162,18 @@ class Stage:
     def __setstate__(self, state: dict[str, Any]) -> None:
         Stage.__init__(self, *state["parts"])
         self.bookmark = state["bookmark"]
-        self.attach(pickle.loads(state["env"]), state["carries_on"])
+        copies = pickle.loads(state["env"])
+        for wrapper, inner in pairwise(copies):
+            if vars(wrapper).get("venv", inner) is None:
+                wrapper.set_venv(inner)
+        self.attach(copies[0], state["carries_on"])
+
+
+def _whole_layers(env: Any) -> list[Any]:
+    """What to pickle of an env: every layer, since a pickled VecNormalize drops what it wraps."""
+    return [None] if env is None else layers(env)
 
 
 def _copies_lose_state(env: Any) -> bool:
-    core = None if env is None else layers(env)[-1]
-    inner = getattr(core, "envs", [])
-    return isinstance(core, gym.utils.EzPickle) or any(map(_copies_lose_state, inner))
+    singles = [] if env is None else members(env) or [env]
+    return any(isinstance(layers(each)[-1], gym.utils.EzPickle) for each in singles)

@@ -23,10 +23,10 @@ class Callbacks:
             )
         env = model.get_env() if self.objects else model.env
         self.locals = variables | {"self": model, "env": env, "callback": callback}
-        for each in self.objects:
-            each.init_callback(model)
 
     def start(self) -> None:
+        for each in self.objects:
+            each.init_callback(self.locals["self"])
         for each in self.objects:
             each.on_training_start(self.locals, globals())
         self.call("on_rollout_start")

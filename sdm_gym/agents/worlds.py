@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from sdm_gym import checks
 from sdm_gym.agents.loop import FILLER, STARTED, STEPPED, TERMINATED, TRUNCATED, Exchange
 from sdm_gym.agents.spaces import Observations
 from sdm_gym.agents.wrappers import only_dynamics, time_limit
@@ -201,17 +202,18 @@ class VectorWorld(PythonWorld):
         dones: Flags = terminated | truncated
         exchange.events[...] = STEPPED | np.where(terminated, TERMINATED, TRUNCATED * dones)
         exchange.events[awaiting_reset] = FILLER | STARTED
-        ended = dones.nonzero()[0]
-        if len(ended) and self._mode == AutoresetMode.SAME_STEP:
-            for lane in ended:
-                final = _info_of(infos, lane)["final_obs"]
-                exchange.observations[lane] = self._rows(final)[0]
+        ended: list[int] = dones.nonzero()[0].tolist()
+        finals = {lane: _info_of(infos, lane) for lane in ended}
+        for lane, info in finals.items():
+            info["TimeLimit.truncated"] = not terminated[lane]
+        if ended and self._mode == AutoresetMode.SAME_STEP:
+            for lane, info in finals.items():
+                exchange.observations[lane] = self._rows(info["final_obs"])[0]
             exchange.events[ended] |= STARTED
-        elif len(ended) and self._mode == AutoresetMode.DISABLED:
+        elif ended and self._mode == AutoresetMode.DISABLED:
             observations, _ = self.env.reset(options={"reset_mask": dones})
             exchange.starts[...] = self._rows(observations)
             exchange.events[ended] |= STARTED
-        finals = {lane: _info_of(infos, lane) for lane in ended}
         self.final_infos += finals.values()
         self._last = actions, observations, rewards, dones, infos, finals
 
@@ -232,7 +234,7 @@ def _info_of(infos: Any, lane: int) -> Info:
             for key, value in infos.items()
             if not key.startswith("_") and (f"_{key}" not in infos or infos[f"_{key}"][lane])
         }
-    return info | info.get("final_info", {})
+    return {**info, **info.get("final_info", {})}
 
 
 def world_class(env: Any) -> type[PythonWorld]:
@@ -255,4 +257,6 @@ def spaces_of(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
 
 
 def n_lanes_of(env: Any) -> int:
-    return 1 if env is None or isinstance(env, gym.Env) else int(env.num_envs)
+    if isinstance(env, gym.Env):
+        return 1
+    return checks.whole("The number of envs", env.num_envs, 1, checks.MAX_ENVS)

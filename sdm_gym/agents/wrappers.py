@@ -1,9 +1,11 @@
 """What an env's wrappers allow: the compiled loop, and the task's own declarations."""
 
 import re
+from numbers import Integral
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from sdm_gym.envs.base import DynamicsEnv
@@ -22,10 +24,16 @@ _KEEP_OBSERVATIONS = frozenset(
 
 def layers(env: Any) -> list[Any]:
     """The wrappers from the outside in, then the env or vector env that they wrap."""
-    inner = vars(env).get("venv")
     if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-        inner = env.env
+        return [env, *layers(env.env)]
+    inner = None if isinstance(env, gym.Env) else vars(env).get("venv")
     return [env] if inner is None else [env, *layers(inner)]
+
+
+def members(env: Any) -> list[Any]:
+    """The single envs in a vector env, if they live in this process."""
+    core = layers(env)[-1]
+    return [] if isinstance(core, gym.Env) else list(getattr(core, "envs", []))
 
 
 def time_limit(env: gym.Env[Any, Any]) -> Any:
@@ -62,22 +70,39 @@ def _keeps_observations(wrapper: Any) -> bool:
     )
 
 
+def _keeps_steps(wrapper: Any) -> bool:
+    return (
+        _keeps_observations(wrapper)
+        or type(wrapper).__name__ == "VecNormalize"
+        or _inherits_stepping(wrapper, gym.ObservationWrapper)
+    )
+
+
 def declared(env: Any, name: str) -> Any:
     """The task's `angles` or `action_repeat`, or None.
 
     A wrapper may declare its own. One that we do not know may have changed the observations or
     the length of a step, so it hides the declarations beneath it.
     """
+    value = _attribute(env, name)
+    # An env that never heard of this package may keep something else, such as joint angles, there.
+    if name == "angles":
+        is_list = isinstance(value, tuple | list | range | np.ndarray) and np.iterable(value)
+        return value if is_list and all(isinstance(each, Integral) for each in value) else None
+    return value if isinstance(value, Integral) else None
+
+
+def _attribute(env: Any, name: str) -> Any:
     *wrappers, core = layers(env)
     for wrapper in wrappers:
+        if name == "action_repeat" and not _keeps_steps(wrapper):
+            return None  # if it has an `action_repeat` of its own, it does the repeating itself
         if name in vars(wrapper) or hasattr(type(wrapper), name):
             return getattr(wrapper, name)
-        is_observation_wrapper = _inherits_stepping(wrapper, gym.ObservationWrapper)
-        keeps_steps = is_observation_wrapper or type(wrapper).__name__ == "VecNormalize"
-        if not (_keeps_observations(wrapper) or (name == "action_repeat" and keeps_steps)):
+        if name == "angles" and not _keeps_observations(wrapper):
             return None
-    if hasattr(core, "envs"):
-        return declared(core.envs[0], name)
+    if inner := members(core):
+        return _attribute(inner[0], name)
     call = getattr(core, "env_method", None) or getattr(core, "call", None)
     if call is None or isinstance(core, gym.Env) or hasattr(core, name):
         return getattr(core, name, None)

@@ -13,7 +13,7 @@ import numpy as np
 
 from sdm_gym.angles import wrap
 from sdm_gym.approximators.geometry import Axes
-from sdm_gym.arrays import Floats, Records, Rows, Words
+from sdm_gym.arrays import Floats, Records, Rows, Words, signed
 from sdm_gym.jit import helper, lowest_bit, subroutine
 
 WORDS = 8  # one cache line
@@ -242,9 +242,9 @@ def _split(index: Index, addresses: Floats, bank: int, node: Any) -> None:
     index.n_leaves[0] += 1
     ties_to_move = _HALF - above
     for slot in range(LEAF_SIZE):
-        row = int(np.int64(index.members[leaf, slot]))
+        row = signed(index.members[leaf, slot])
         value = addresses[row, coordinate]
         ties_to_move -= int(value == node["cut"])
         if value > node["cut"] or (value == node["cut"] and ties_to_move >= 0):
             flip(index, addresses, bank, row)
-            _put(index, addresses, bank, new_leaf, row)
+            _put(index, addresses, bank, signed(new_leaf), row)

@@ -20,7 +20,7 @@ from sdm_gym.approximators.index import (
     similarity,
 )
 from sdm_gym.approximators.store import Features, Store, read
-from sdm_gym.arrays import Floats, Ints, Words
+from sdm_gym.arrays import Floats, Ints, Words, signed
 from sdm_gym.jit import Box, bind, helper, kernel, subroutine
 from sdm_gym.rng import below, uniform
 
@@ -144,12 +144,12 @@ class Placement:
 def _index_rows(box: Box[Memory], rows: Ints) -> None:
     memory = box.content
     for row in rows:
-        insert(memory.lookup, memory.store.addresses, np.int64(memory.store.banks[row]), row)
+        insert(memory.lookup, memory.store.addresses, signed(memory.store.banks[row]), row)
 
 
 @helper
 def _n_active(features: Features, bank: int) -> int:
-    return int(np.int64(features.starts[bank + 1]) - np.int64(features.starts[bank]))
+    return signed(features.starts[bank + 1]) - signed(features.starts[bank])
 
 
 @helper
@@ -201,7 +201,7 @@ def _try_candidate(memory: Memory, bank: int, x: Floats, rng: Words) -> None:
             row = _random_row(memory, bank if bank_is_full else _NONE, x, rng)
         if row == _NONE:
             return
-        flip(memory.lookup, store.addresses, np.int64(store.banks[row]), row)
+        flip(memory.lookup, store.addresses, signed(store.banks[row]), row)
         memory.bank_sizes[store.banks[row]] -= 1
         counts["moves"] += 1
     else:
@@ -218,7 +218,7 @@ def _try_candidate(memory: Memory, bank: int, x: Floats, rng: Words) -> None:
 
 @subroutine
 def _is_inactive(index: Index, store: Store, row: int, x: Floats) -> bool:
-    bank = np.int64(store.banks[row])
+    bank = signed(store.banks[row])
     aim(index, bank, x)
     return similarity(index, store.addresses, bank, row) <= 0
 

@@ -41,14 +41,13 @@ class Store(NamedTuple):
 
     def select(self, rows: slice | Ints) -> "Store":
         """Only these rows, and none spare."""
-        addresses, values, banks, keys = (column[rows] for column in self[:4])
-        counts = self.counts.copy()
+        keys, counts = self.keys[rows], self.counts.copy()
         counts["size"] = len(keys)
-        return Store(addresses, values, banks, keys, counts)
+        return Store(self.addresses[rows], self.values[rows], self.banks[rows], keys, counts)
 
     def with_capacity(self, capacity: int) -> "Store":
         columns = [np.zeros((capacity, *old.shape[1:]), old.dtype) for old in self[:4]]
-        for new, old in zip(columns, self, strict=False):
+        for new, old in zip(columns, self[:4], strict=True):
             new[: self.size] = old[: self.size]
         return Store._make([*columns, self.counts.copy()])
 

@@ -52,7 +52,9 @@ class Table:
         return Table(self.scheme, self.geometry, self.store)
 
     def with_radii(self, radii: Floats) -> "Table":
-        return Table(self.scheme, self.geometry._replace(radii=radii), self.store)
+        store = self.filled()  # an angle that its bank has ignored was stored as it came
+        store = store._replace(addresses=self.geometry.wrapped(store.addresses))
+        return Table(self.scheme, self.geometry._replace(radii=radii), store)
 
     def with_banks(self, keep: Flags, new_radii: Floats) -> "Table":
         """Drop the banks not in `keep`, and add empty ones."""

@@ -9,7 +9,7 @@ import numpy as np
 from sdm_gym.angles import wrap
 from sdm_gym.approximators.geometry import Axes, Geometry
 from sdm_gym.approximators.store import Features, Store
-from sdm_gym.arrays import Floats, Rows, Words
+from sdm_gym.arrays import Floats, Rows, Words, signed
 from sdm_gym.jit import Box, bind, helper, kernel, subroutine
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
@@ -93,7 +93,7 @@ class Tiling:
 def _fill_slots(box: Box[Tiles]) -> None:
     tiles = box.content
     for row in range(tiles.store.counts[0]["size"]):
-        tiles.slots[_slot(tiles, np.int64(tiles.store.banks[row]), tiles.store.keys[row])] = row + 1
+        tiles.slots[_slot(tiles, signed(tiles.store.banks[row]), tiles.store.keys[row])] = row + 1
 
 
 @helper
