@@ -52,6 +52,10 @@ def run(args: argparse.Namespace) -> int:
             print(f"Saved {folder / 'model.zip'} after {agent.num_timesteps:,} steps", flush=True)
     print_scores(agent, args.env, env_kwargs, args.episodes)
     print(f"{'steps a second':<16}{steps / seconds:,.0f}  ({agent.loop} loop, {seconds:.2f} s)")
+
+    from sdm_gym.plots.figures import save_figures
+
+    print(f"{'pictures':<16}{', '.join(map(str, save_figures(agent, folder)))}")
     return 0
 
 

@@ -1,0 +1,44 @@
+"""A greedy policy at play, frame by frame."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from PIL import Image
+
+_MOST_FPS = 30  # an env with finer steps is filmed at every few of them
+
+
+def film(
+    policy: Any, env: gym.Env[Any, Any], episodes: int = 1, seed: int | None = 0
+) -> tuple[Iterator[Any], float]:
+    """The results of `env.render()`, made as they are asked for, and their rate a second."""
+    steps_a_second = env.metadata.get("render_fps") or _MOST_FPS
+    stride = max(1, math.floor(steps_a_second / _MOST_FPS + 0.5))
+
+    def frames() -> Iterator[Any]:
+        for episode in range(episodes):
+            observation, _ = env.reset(seed=None if episode else seed)
+            yield env.render()
+            for step in count(1):
+                action, _ = policy.predict(observation, deterministic=True)
+                observation, _, terminated, truncated, _ = env.step(action)
+                if terminated or truncated or step % stride == 0:
+                    yield env.render()
+                if terminated or truncated:
+                    break
+
+    return frames(), steps_a_second / stride
+
+
+def write_gif(path: str | Path, frames: Iterable[Any], fps: float) -> None:
+    """Write RGB frames as a looping GIF. An earlier file stays until all frames are made."""
+    first, *rest = (
+        Image.fromarray(frame).quantize(128, Image.Quantize.FASTOCTREE) for frame in frames
+    )
+    # The format counts in hundredths of a second, and viewers ignore less than two.
+    milliseconds = 10 * max(2, round(100 / fps))
+    first.save(path, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)

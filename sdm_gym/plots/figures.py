@@ -1,0 +1,58 @@
+"""The two pictures of a run folder."""
+
+import textwrap
+from pathlib import Path
+from typing import Unpack
+
+from matplotlib.figure import Figure
+
+from sdm_gym.agents import Agent
+from sdm_gym.plots.curves import plot_learning_curve, plot_memory_growth
+from sdm_gym.plots.labels import coordinate_names
+from sdm_gym.plots.layout import plot_locations
+from sdm_gym.plots.maps import plot_coverage, plot_greedy_action, plot_value
+from sdm_gym.plots.plane import Plane, View
+
+
+def curve_figure(agent: Agent) -> Figure:
+    """The learning curve beside the memory's growth."""
+    figure = _titled(agent, height=3.2)
+    left, right = figure.subplots(1, 2, gridspec_kw={"wspace": 0.08})
+    plot_learning_curve(agent, left)
+    plot_memory_growth(agent, right)
+    return figure
+
+
+def map_figure(agent: Agent, **view: Unpack[View]) -> Figure:
+    """Value, greedy action, coverage and locations over one plane."""
+    plane, figure = Plane(agent, **view), _titled(agent, height=6.4)
+    plots = (plot_value, plot_greedy_action, plot_coverage, plot_locations)
+    grid = figure.subplots(2, 2, gridspec_kw={"wspace": 0.08, "hspace": 0.06})
+    for plot, ax in zip(plots, grid.flat, strict=True):
+        plot(agent, ax, **view)
+    held = [
+        f"{name} = {plane.origin[k]:.3g}".replace(" ", "\N{NO-BREAK SPACE}")
+        for k, name in enumerate(coordinate_names(agent))
+        if k not in plane.coordinates
+    ]
+    if held:
+        caption = textwrap.fill("Held at " + ", ".join(held), 120, max_lines=3, placeholder=" …")
+        figure.supxlabel(caption, fontsize="small", parse_math=False)
+    return figure
+
+
+def save_figures(agent: Agent, folder: Path, kind: str = "png", **view: Unpack[View]) -> list[Path]:
+    """Write `curve` and `map` into the folder, and return their paths."""
+    figures = {"curve": curve_figure(agent), "map": map_figure(agent, **view)}
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, figure in figures.items():
+        figure.savefig(folder / f"{name}.{kind}", dpi=110)
+    return [folder / f"{name}.{kind}" for name in figures]
+
+
+def _titled(agent: Agent, height: float) -> Figure:
+    figure = Figure(figsize=(9, height), layout="constrained")
+    name = type(agent).__name__ + ".paper" * isinstance(agent.settings, agent.PAPER)
+    where = f" on {agent.env_id}" if agent.env_id else ""
+    figure.suptitle(f"{name}{where}, after {agent.num_timesteps:,} steps", parse_math=False)
+    return figure

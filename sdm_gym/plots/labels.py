@@ -1,0 +1,56 @@
+"""Names for coordinates and actions. Gymnasium's spaces carry none, so known envs are listed."""
+
+import math
+import re
+
+import numpy as np
+
+from sdm_gym.agents import Agent
+from sdm_gym.agents.spaces import _leaves
+
+_COORDINATES = {
+    "MountainCar": ["position", "velocity"],
+    "CartPole": ["cart position", "cart velocity", "pole angle (rad)", "pole spin (rad/s)"],
+    "Pendulum": ["cos angle", "sin angle", "spin (rad/s)"],
+    "Acrobot": [
+        *(f"{part} angle {joint}" for joint in (1, 2) for part in ("cos", "sin")),
+        *("spin 1 (rad/s)", "spin 2 (rad/s)"),
+    ],
+    "LunarLander": ["x", "y", "x velocity", "y velocity", "angle (rad)", "spin", "leg 1", "leg 2"],
+}
+_ACTIONS = {
+    "MountainCar": ["left", "coast", "right"],
+    "HunterPrey": ["north", "south", "east", "west"],
+    "SwimmerLink": ["torque -5", "torque +5"],
+    "CartPole": ["left", "right"],
+    "Acrobot": ["torque -1", "torque 0", "torque +1"],
+    "LunarLander": ["idle", "left engine", "main engine", "right engine"],
+}
+
+
+def coordinate_names(agent: Agent) -> list[str]:
+    """What the env's coordinates mean, or else where each lies in an observation."""
+    places = [
+        "observation" + "".join(f"[{key!r}]" for key in path) + (f"{list(index)}" if index else "")
+        for path, leaf in _leaves(agent.observation_space)
+        for index in np.ndindex(leaf.shape)
+    ]
+    numbers = range(1, math.ceil(len(places) / 2))
+    hunters = [f"hunter {i} {part}" for i in numbers for part in ("distance", "angle (rad)")]
+    links = [f"link {i} {part}" for i in numbers for part in ("angle (rad)", "spin (rad/s)")]
+    any_size = {
+        "HunterPrey": [*hunters, "hunters alive"],
+        "SwimmerLink": ["x velocity", "y velocity", *links],
+    }
+    return _known(agent, _COORDINATES | any_size, places)
+
+
+def action_names(agent: Agent) -> list[str]:
+    plain = [", ".join(f"{x:.3g}" for x in np.ravel(action)) for action in agent.actions]
+    return _known(agent, _ACTIONS, plain) if agent.actions.ndim == 1 else plain
+
+
+def _known(agent: Agent, table: dict[str, list[str]], fallback: list[str]) -> list[str]:
+    family = re.sub(r"Classic|Continuous|-v\d+$|\d", "", agent.env_id or "")
+    names = table.get(family, [])
+    return names if len(names) == len(fallback) else fallback

@@ -1,0 +1,90 @@
+"""Where the locations lie, and how far they reach."""
+
+import math
+from typing import Any, Unpack
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.patches import Patch
+
+from sdm_gym.agents import Agent
+from sdm_gym.agents.policy import Locations
+from sdm_gym.agents.settings import PaperSDMSettings
+from sdm_gym.arrays import Flags, Floats, Ints
+from sdm_gym.plots.labels import action_names
+from sdm_gym.plots.plane import Plane, View
+from sdm_gym.plots.style import COLOURS, axes_or_current, note, side_legend
+
+_CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+_MOST_BOXES = 2000  # more would only blacken the picture
+
+
+def plot_locations(agent: Agent, ax: Axes | None = None, **view: Unpack[View]) -> Axes:
+    """The locations that states in the plane can activate: a dot each, in a box of its radii.
+
+    A location that ignores one of the two coordinates is a tick on the other's axis. Colours tell
+    radii apart or, for the paper's SDM, actions; one box of each colour is drawn in bold.
+    """
+    ax, plane = axes_or_current(ax), Plane(agent, **view)
+    everything = agent.locations()
+    shown = _in_plane(everything, plane)
+    centres, radii = (column[shown][:, plane.coordinates] for column in everything[:2])
+    if isinstance(agent.settings, PaperSDMSettings):
+        group, names, title = everything.bank[shown], action_names(agent), "memory of"
+    else:
+        (group, names), title = _group_by_radii(radii), "radii"
+    few = len(names) <= len(COLOURS)
+    colours = to_rgba_array(COLOURS) if few else colormaps["turbo"](np.linspace(0, 1, len(names)))
+    if plane.is_line:  # a row for each group
+        centres = np.c_[centres, (group + 0.5) / max(1, len(names))]
+        radii = np.c_[radii, np.full(len(radii), 0.3 / max(1, len(names)))]
+        ax.set_yticks([])
+
+    boxed = np.isfinite(radii).all(axis=1)
+    _draw_boxes(ax, centres[boxed], radii[boxed], group[boxed], colours)
+    for axis, edge in enumerate([ax.get_xaxis_transform(), ax.get_yaxis_transform()]):
+        alone = ~np.isfinite(radii[:, 1 - axis])
+        marks = np.where(np.isfinite(radii[alone]), centres[alone], 0.015)
+        ax.scatter(*marks.T, marker="|_"[axis], color=colours[group[alone]], transform=edge)
+    if shown.any():
+        listed = np.unique(np.linspace(0, len(names) - 1, len(COLOURS)).round().astype(int))
+        side_legend(ax, [Patch(color=colours[i], label=names[i]) for i in listed], title)
+    else:
+        note(ax, "no location reaches this plane")
+    ax.set_ylim(plane.extent[2:])
+    share = "" if shown.all() else f" of {len(shown):,}"
+    return plane.label(ax, f"Locations: {shown.sum():,}{share}")
+
+
+def _in_plane(locations: Locations, plane: Plane) -> Flags:
+    """Those that see a coordinate of the plane, and reach it along all the others."""
+    gaps = np.abs(locations.addresses - plane.geometry.wrapped(plane.origin))
+    gaps = np.where(plane.geometry.angular, np.minimum(gaps, math.tau - gaps), gaps)
+    gaps[:, plane.coordinates] = 0
+    sees = np.isfinite(locations.radii[:, plane.coordinates]).any(axis=1)
+    return np.asarray(sees & (gaps < locations.radii).all(axis=1))
+
+
+def _group_by_radii(radii: Floats) -> tuple[Ints, list[str]]:
+    kinds, group = np.unique(radii, axis=0, return_inverse=True)
+    names = [", ".join(f"±{r:.2g}" if r < math.inf else "any" for r in kind) for kind in kinds]
+    return group.ravel(), names
+
+
+def _draw_boxes(ax: Axes, centres: Floats, radii: Floats, group: Ints, colours: Floats) -> None:
+    boxes = centres[:, None] + radii[:, None] * _CORNERS
+    crowding = math.sqrt(len(boxes) + 1)
+    some = slice(None, None, 1 + len(boxes) // _MOST_BOXES)
+    faint: dict[str, Any] = {"linewidths": 0.5, "alpha": min(0.5, 2.5 / crowding)}
+    bold = []
+    for members in (np.flatnonzero(group == each) for each in np.unique(group)):
+        offsets = (centres[members] - centres[members].mean(axis=0)) / radii[members]
+        bold.append(members[np.abs(offsets).sum(axis=1).argmin()])
+    for rows, look in ((some, faint), (bold, faint | {"linewidths": 1.8, "alpha": 1, "zorder": 3})):
+        edges = colours[group[rows]]
+        ax.add_collection(PolyCollection(list(boxes[rows]), fc="none", ec=edges, **look))
+    size = min(20, max(1, 150 / crowding))
+    ax.scatter(centres[:, 0], centres[:, 1], size, colours[group], linewidths=0, zorder=2)

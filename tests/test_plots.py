@@ -1,0 +1,237 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from PIL import Image
+
+from sdm_gym import CMACSarsa, SDMSarsa, load, plots
+from sdm_gym.cli import main
+
+
+class Quiz(gym.Env):
+    """Action 1 pays where the first coordinate is positive, and action 0 elsewhere."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 100}  # noqa: RUF012
+
+    def __init__(self, space=None, n_actions=2, render_mode=None):
+        self.observation_space = space or spaces.Box(-1, 1, (3,))
+        self.action_space, self.render_mode = spaces.Discrete(n_actions), render_mode
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        self.steps, self.question = 0, self.observation_space.sample()
+        return self.question, {}
+
+    def step(self, action):
+        right = spaces.flatten(self.observation_space, self.question)[0] > 0
+        self.steps, self.question = self.steps + 1, self.observation_space.sample()
+        return self.question, float(action == right), self.steps == 10, False, {}
+
+    def render(self):
+        return np.full((8, 12, 3), 24 * self.steps, np.uint8)
+
+
+class TextQuiz(Quiz):
+    metadata = {"render_modes": ["ansi"], "render_fps": 30}  # noqa: RUF012
+
+    def render(self):
+        return f"question {self.steps}"
+
+
+gym.register("PlotsQuiz-v0", Quiz)
+gym.register("PlotsTextQuiz-v0", TextQuiz)
+
+
+@pytest.fixture(scope="module")
+def agent():
+    return SDMSarsa.paper("PlotsQuiz-v0", radii=0.4, gamma=0, epsilon=1, seed=0).learn(3000)
+
+
+@pytest.fixture
+def run(agent, tmp_path):
+    agent.save(tmp_path / "model.zip")
+    return tmp_path
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def painted(ax, x, y):
+    (image,) = ax.images
+    left, right, bottom, top = image.get_extent()
+    pixels = image.get_array()
+    row, column = (y - bottom) / (top - bottom), (x - left) / (right - left)
+    return pixels[int(row * pixels.shape[0]), int(column * pixels.shape[1])]
+
+
+def test_the_action_map_has_the_legends_colour_of_the_right_answer(agent, ax):
+    assert plots.plot_greedy_action(agent, ax, coordinates=(2, 0)) is ax
+    legend = {patch.get_label(): patch.get_facecolor() for patch in ax.get_legend().legend_handles}
+    assert np.allclose(painted(ax, 0, 0.6)[:3], to_rgb(legend["1"]))
+    assert np.allclose(painted(ax, 0, -0.6)[:3], to_rgb(legend["0"]))
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("observation[2]", "observation[0]")
+
+
+@pytest.mark.parametrize("plot", [plots.plot_value, plots.plot_greedy_action])
+def test_nothing_is_painted_where_the_agent_has_never_been(agent, ax, plot):
+    plot(agent, ax, limits=[(-1, 3), (-1, 1)])
+    assert painted(ax, 0.5, 0)[3] > 0.9
+    assert painted(ax, 2.5, 0)[3] == 0
+
+
+@pytest.mark.parametrize("form", [lambda x: {0: x}, lambda x: np.array([x, 0, 0])])
+def test_held_coordinates_choose_the_slice(agent, form):
+    left, right = Figure().subplots(1, 2)
+    plots.plot_greedy_action(agent, left, coordinates=(1, 2), at=form(-0.7))
+    plots.plot_greedy_action(agent, right, coordinates=(1, 2), at=form(0.7))
+    colours = [patch.get_facecolor()[:3] for patch in left.get_legend().legend_handles]
+    assert np.allclose([painted(each, 0, 0)[:3] for each in (left, right)], colours[:2])
+
+
+def test_values_along_one_coordinate_are_the_greatest_q_values(agent, ax):
+    plots.plot_value(agent, ax, coordinates=[1], at=[0.2, 0, -0.3])
+    x, value = np.transpose(ax.collections[0].get_offsets())
+    assert len(x) > 100
+    assert np.allclose(value, [agent.q_values([0.2, each, -0.3]).max() for each in x])
+
+
+def test_boxes_are_the_radii_of_the_locations_that_reach_the_slice(agent, ax):
+    plots.plot_locations(agent, ax, at={2: 0.5})
+    addresses = agent.locations().addresses
+    reaching = addresses[abs(addresses[:, 2] - 0.5) < 0.4, :2]
+    boxes = next(each for each in ax.collections if isinstance(each, PolyCollection)).get_paths()
+    assert 0 < len(reaching) < len(addresses)
+    assert np.allclose([box.vertices.min(axis=0) for box in boxes], reaching - 0.4)
+    assert np.allclose([box.vertices.max(axis=0) for box in boxes], reaching + 0.4)
+
+
+def test_curves_follow_the_episodes(ax):
+    env = gym.wrappers.RecordEpisodeStatistics(Quiz())
+    agent = SDMSarsa.paper(env, max_size=20, seed=0).learn(200)
+    line = plots.plot_learning_curve(agent, ax, label="mine").lines[0]
+    assert line.get_label() == "mine"
+    assert line.get_xydata().tolist() == [[10 * i, r] for i, r in enumerate(env.return_queue, 1)]
+    size, evicted = plots.plot_memory_growth(agent, Figure().subplots()).lines
+    assert size.get_ydata()[-1] == 40
+    assert evicted.get_ydata()[-1] > 0
+
+
+@pytest.mark.parametrize(
+    ("make", "space", "n_actions", "label"),
+    [
+        (SDMSarsa, spaces.Box(-1, 1, (1,)), 2, "observation[0]"),
+        (SDMSarsa, spaces.Discrete(5, start=-2), 12, "observation"),
+        (SDMSarsa, spaces.Box(np.float32([[-1, 7, 0]]), np.float32([[1, 7, 1]])), 2, "[0, 0]"),
+        (CMACSarsa.paper, spaces.Dict(a=spaces.MultiBinary(1), b=spaces.Box(0, 1)), 2, "['a'][0]"),
+        (CMACSarsa.paper, spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)]), 12, "[0]"),
+    ],
+)
+def test_every_kind_of_observation_has_a_map(make, space, n_actions, label):
+    figure = plots.map_figure(make(Quiz(space, n_actions), seed=0).learn(1200))
+    figure.draw_without_rendering()
+    assert figure.axes[1].get_xlabel().endswith(label)
+    assert figure.axes[1].images[0].get_array()[..., 3].mean() > 0.5
+
+
+def test_an_untrained_agent_says_why_its_plots_are_empty():
+    agent = SDMSarsa(Quiz())
+    figures = plots.curve_figure(agent), plots.map_figure(agent)
+    notes = {text.get_text() for each in figures for ax in each.axes for text in ax.texts}
+    assert notes >= {"no episode has ended yet", "the memory knows no state here"}
+
+
+@pytest.mark.parametrize(
+    ("env_id", "label"),
+    [("HunterPrey3-v0", "hunter 2 angle (rad)"), ("Swimmer2Link-v0", "link 1 spin (rad/s)")],
+)
+def test_known_tasks_have_named_axes(ax, env_id, label):
+    assert plots.plot_coverage(SDMSarsa(env_id), ax, coordinates=(0, 3)).get_ylabel() == label
+
+
+@pytest.mark.parametrize(
+    ("view", "message"),
+    [
+        ({"coordinates": (0, 3)}, "from 0 to 2, not 3"),
+        ({"coordinates": (1, 1)}, "two different"),
+        ({"at": {2: np.nan}}, "Coordinate 2"),
+        ({"at": [0, 0]}, "does not fit"),
+        ({"limits": [(0, 1), (1, 0)]}, "limits of coordinate 1"),
+        ({"names": ["one"]}, "names needs"),
+    ],
+)
+def test_a_bad_view_is_named(agent, ax, view, message):
+    with pytest.raises(ValueError, match=message):
+        plots.plot_value(agent, ax, **view)
+
+
+def test_plot_writes_both_pictures_or_neither(run, capsys):
+    assert main(["plot", str(run), "--coordinates", "0,9"]) == 1
+    assert "from 0 to 2" in capsys.readouterr().err
+    assert [path.name for path in run.iterdir()] == ["model.zip"]
+    assert main(["plot", str(run), "--coordinates", "0,2", "--at", "1=.25", "--format", "svg"]) == 0
+    assert "0.25" in (run / "map.svg").read_text(encoding="utf-8").partition("Held at")[2][:40]
+    assert "env steps" in (run / "curve.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.filterwarnings("ignore:.*no time limit")
+def test_train_leaves_its_pictures(tmp_path):
+    words = "train PlotsQuiz-v0 --agent paper --steps 50 --episodes 2 --out"
+    assert main([*words.split(), str(tmp_path)]) == 0
+    for name in ("curve.png", "map.png"):
+        with Image.open(tmp_path / name) as image:
+            assert image.width > 600
+
+
+def test_a_gif_keeps_real_time_and_ends_on_the_last_state(run, capsys):
+    assert main(["watch", str(run), "--gif", str(run / "new" / "a.gif"), "--episodes", "2"]) == 0
+    assert capsys.readouterr().out.count("in 10 steps") == 2
+    steps = []
+    with Image.open(run / "new" / "a.gif") as gif:
+        assert (gif.size, gif.info["duration"]) == ((12, 8), 30)
+        for frame in range(gif.n_frames):
+            gif.seek(frame)
+            steps.append(gif.convert("L").getpixel((0, 0)) / 24)
+    assert steps == [0, 3, 6, 9, 10] * 2
+
+
+def test_a_gif_never_replaces_the_model(run):
+    assert main(["watch", str(run), "--gif", str(run / "model.zip")]) == 1
+    assert load(run / "model.zip").num_timesteps == 3000
+
+
+def test_watch_shows_frames_until_the_window_is_closed(run, monkeypatch, capsys):
+    import pygame
+
+    shown = []
+
+    def flip():
+        shown.append(pygame.display.get_surface().get_at((0, 0)).r)
+        if len(shown) == 7:
+            pygame.event.post(pygame.event.Event(pygame.QUIT))
+
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setattr(pygame.display, "flip", flip)
+    assert main(["watch", str(run)]) == 0
+    assert shown == [0, 72, 144, 216, 240, 0, 72]
+    assert capsys.readouterr().out.count("in 10 steps") == 1
+
+
+def test_watch_prints_an_env_that_renders_only_text(run, capsys):
+    words = ["watch", str(run), "--env", "PlotsTextQuiz-v0", "--episodes", "1"]
+    assert main(words) == 0
+    assert "question 0\nquestion 1\n" in capsys.readouterr().out
+    assert main([*words, "--gif", str(run / "a.gif")]) == 1
+    assert "does not render as rgb_array" in capsys.readouterr().err
+
+
+def test_list_shows_our_tasks_only(capsys):
+    assert main(["list"]) == 0
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:-2]]
+    assert len(rows) == 6
+    assert ["HunterPrey5-v0", "11", "4", "200", "n_hunters,"] in [row[:5] for row in rows]
