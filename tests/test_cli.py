@@ -135,7 +135,7 @@ def test_a_failed_run_shows_in_the_status_and_the_rest_are_reported(cli):
     status, output = cli(f"compare HunterPrey-v0 {agents} --seeds 2 --steps 100 --workers 1")
     assert status == 1
     assert "heuristic on HunterPrey-v0 failed in 2 runs" in output
-    assert "compiled" in line_with("of 2", output)
+    assert "compiled" in line_with("/2  ", output)
     [agent] = json.loads(Path("runs/compare_HunterPrey-v0/settings.json").read_text())["agents"]
     assert agent["settings"] == {"gamma": 0.5, "epsilon": 0.3}
 

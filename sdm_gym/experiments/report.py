@@ -15,7 +15,7 @@ from sdm_gym.experiments.results import Comparison
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1b1f24; background: white;
-       max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+       max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #d0d7de }
 img { width: 100% }
 div { overflow-x: auto; margin: 1.2rem 0 }

@@ -86,9 +86,8 @@ class TaskResults:
         if spec is not None and spec.reward_threshold is not None and not self.task.env_kwargs:
             return spec.reward_threshold * self.task.score_per_return, "the env's own"
         curves = [statistics.median(agent.scores.T) for agent in self.agents.values()]
-        worst, best = min(curve[0] for curve in curves), max(curve[-1] for curve in curves)
-        origin = "90% of the way from the worst first median to the best last one"
-        return float(worst + 0.9 * (best - worst)), origin
+        first, last = max(curve[0] for curve in curves), max(curve[-1] for curve in curves)
+        return float(first + 0.9 * (last - first)), "90% of the way to the best result"
 
     def median_cost(self, name: str, field: str = "train_seconds") -> Bounds:
         return statistics.median_bounds(self.agents[name].cost_to_reach(self.threshold[0], field))

@@ -55,7 +55,7 @@ def threshold_table(group: TaskResults) -> Rows:
 
 def _reached(group: TaskResults, agent: AgentResults) -> str:
     reached = (agent.scores >= group.threshold[0]).any(axis=1)
-    return f"{reached.sum()} of {len(agent.results)}"
+    return f"{reached.sum()}/{len(agent.results)}"
 
 
 def improvement_table(group: TaskResults) -> Rows:

@@ -53,8 +53,8 @@ def test_the_ratio_is_against_the_fastest_sb3_agent_and_keeps_runs_that_never_ar
     assert comparison.tasks["A"].speedup("ours") == (30 / 2, 30 / 2)
     assert comparison.tasks["B"].speedup("ours") == (900 / 15, math.inf)
     assert tables.as_markdown(tables.speed_table(comparison)).splitlines()[2:] == [
-        "| A | 5.00 | 2.00 (2 of 3) | 30.0 (2 of 3) | 40.0 (3 of 3) | 15.0 |",
-        "| B | 5.00 | 15.0 (3 of 3) | > 900 (1 of 3) |  | > 60.0 |",
+        "| A | 5.00 | 2.00 (2/3) | 30.0 (2/3) | 40.0 (3/3) | 15.0 |",
+        "| B | 5.00 | 15.0 (3/3) | > 900 (1/3) |  | > 60.0 |",
         "| Geometric mean |  |  |  |  | > 30.0 (2 tasks) |",
     ]
 
