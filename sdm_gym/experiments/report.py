@@ -19,7 +19,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1b1f24; background: white;
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #d0d7de }
 img { width: 100% }
 div { overflow-x: auto; margin: 1.2rem 0 }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
+table { border-collapse: collapse; font-size: 90%; white-space: nowrap }
 caption { text-align: left; font-weight: 600; padding-bottom: 0.3rem }
 th, td { padding: 0.25rem 0.7rem; border-bottom: 1px solid #d0d7de; text-align: right }
 th { font-weight: 500; color: #57606a; white-space: normal; vertical-align: bottom }
