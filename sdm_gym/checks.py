@@ -1,6 +1,7 @@
 """Limits, and checks of users' numbers whose errors name the setting."""
 
 import math
+from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,7 +18,7 @@ MAX_ENVS = 65_536
 
 
 def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
-    """`value` as an int in [low, high]."""
+    """`value` as a plain int in [low, high]: with another type, numba would compile again."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         limit = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
         raise ValueError(f"{name} must be a whole number {limit}, not {value!r}")
@@ -32,7 +33,7 @@ def number(name: str, value: Any, low: float, high: float = math.inf) -> float:
     return float(value)
 
 
-def one_of(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 

@@ -1,6 +1,6 @@
 """The protocol that puts a task on the compiled loop."""
 
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 from sdm_gym.arrays import Floats, Floats32, Words
 from sdm_gym.jit import open_method
@@ -23,15 +23,6 @@ class Dynamics(Protocol):
 
     def observe(self, state: Floats, observation: Floats32) -> None:
         """Fill `observation` with what the agent sees of `state`."""
-
-
-@runtime_checkable
-class CompiledEnv(Protocol):
-    """What an agent needs of an env to step it without Python. `DynamicsEnv` provides it."""
-
-    dynamics: Dynamics
-    state: Floats
-    rng: Words
 
 
 @open_method

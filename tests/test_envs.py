@@ -13,7 +13,6 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import sdm_gym  # noqa: F401
-from sdm_gym.dynamics import CompiledEnv
 from sdm_gym.envs.base import DynamicsEnv
 
 IDS = [name for name, spec in gym.registry.items() if str(spec.entry_point).startswith("sdm_gym.")]
@@ -103,7 +102,6 @@ def test_an_observation_can_be_used_as_a_start(env):
 
 def test_its_arrays_are_all_that_an_agent_needs_to_resume_an_episode(env):
     task, other = env.unwrapped, gym.make(env.spec).unwrapped
-    assert isinstance(task, CompiledEnv)
     assert (type(task).step, type(task).reset) == (DynamicsEnv.step, DynamicsEnv.reset)
     state, rng = task.state, task.rng
     task.reset(seed=3)

@@ -10,9 +10,10 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
+from sdm_gym import checks
 from sdm_gym.arrays import Floats, Floats32, Words
 from sdm_gym.dynamics import Dynamics, move, observe, start
-from sdm_gym.envs import checks
+from sdm_gym.envs import inputs
 from sdm_gym.envs.canvas import Frame, Window
 from sdm_gym.jit import Box, bind, kernel
 from sdm_gym.rng import seeded
@@ -73,13 +74,13 @@ class DynamicsEnv(gym.Env[Any, Any]):
         self.render_mode = render_mode
         self._size = size = len(observation_space.low)
         if angles is not None:
-            self.angles = tuple(checks.whole_number("An angle", i, 0, size - 1) for i in angles)
+            self.angles = tuple(checks.whole("An angle", i, 0, size - 1) for i in angles)
         if action_repeat is not None:
-            self.action_repeat = checks.whole_number("action_repeat", action_repeat, 1)
+            self.action_repeat = checks.whole("action_repeat", action_repeat, 1)
         if state_size is not None:
-            size = checks.whole_number("state_size", state_size, 1)
+            size = checks.whole("state_size", state_size, 1)
         self._dynamics, self._state, self._rng = dynamics, np.zeros(size), seeded(None)
-        self._actions = checks.actions_of(action_space)
+        self._actions = inputs.actions_of(action_space)
         self._rehearse()
         self._has_reset = False
         self.reports_success = type(self).is_success is not DynamicsEnv.is_success
@@ -107,7 +108,7 @@ class DynamicsEnv(gym.Env[Any, Any]):
 
     def start_state(self, values: Any) -> Floats:
         """Hook: the state that `reset(options={"state": values})` asks for, or a ValueError."""
-        return checks.start_vector(values, len(self._state))
+        return inputs.start_vector(values, len(self._state))
 
     def draw(self) -> Frame:
         """Hook: a picture of `self.state`, as a uint8 array of shape (height, width, 3)."""

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from sdm_gym import checks
 from sdm_gym.angles import wrap
 from sdm_gym.arrays import Floats, Floats32, Words
-from sdm_gym.envs import checks, scenes
+from sdm_gym.envs import inputs, scenes
 from sdm_gym.envs.base import DynamicsEnv
 from sdm_gym.envs.canvas import Frame
 from sdm_gym.envs.vector import DynamicsVectorEnv
@@ -168,11 +169,11 @@ class HunterPreyEnv(DynamicsEnv):
         n_to_survive: int = 2,
         render_mode: str | None = None,
     ) -> None:
-        self.n_hunters = count = checks.whole_number("n_hunters", n_hunters, 1, MAX_HUNTERS)
-        self.n_to_capture = checks.whole_number(
+        self.n_hunters = count = checks.whole("n_hunters", n_hunters, 1, MAX_HUNTERS)
+        self.n_to_capture = checks.whole(
             "n_to_capture", count if n_to_capture is None else n_to_capture, 1, count
         )
-        self.n_to_survive = checks.whole_number("n_to_survive", n_to_survive, 1, MAX_HUNTERS)
+        self.n_to_survive = checks.whole("n_to_survive", n_to_survive, 1, MAX_HUNTERS)
         low = np.array([0, -math.pi] * count + [0], dtype=np.float32)
         high = np.array([SIGHT, math.pi] * count + [count], dtype=np.float32)
         super().__init__(
@@ -188,7 +189,7 @@ class HunterPreyEnv(DynamicsEnv):
         return bool(state[N_ALIVE] < self.n_to_capture)
 
     def start_state(self, values: Any) -> Floats:
-        observation = checks.start_observation(values, self.observation_space)
+        observation = inputs.start_observation(values, self.observation_space)
         places, n_alive = observation[:-1].reshape(-1, 2), observation[-1]
         look_dead = np.flatnonzero((places == (SIGHT, 0)).all(axis=1))
         fewest = max(self.n_to_capture, self.n_hunters - len(look_dead))

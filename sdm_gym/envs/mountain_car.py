@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from sdm_gym import checks
 from sdm_gym.arrays import Floats, Floats32, Words
-from sdm_gym.envs import checks, scenes
+from sdm_gym.envs import inputs, scenes
 from sdm_gym.envs.base import DynamicsEnv
 from sdm_gym.envs.canvas import Frame
 from sdm_gym.envs.vector import DynamicsVectorEnv
@@ -67,7 +68,7 @@ class MountainCarEnv(DynamicsEnv):
         )
 
     def start_state(self, values: Any) -> Floats:
-        state = checks.start_observation(values, self.observation_space)
+        state = inputs.start_observation(values, self.observation_space)
         return state.clip([WALL, -MAX_SPEED], [GOAL, MAX_SPEED])
 
     def draw(self) -> Frame:

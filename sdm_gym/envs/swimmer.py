@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from sdm_gym import checks
 from sdm_gym.angles import wrap
 from sdm_gym.arrays import Floats, Floats32, Words
-from sdm_gym.envs import checks, scenes
+from sdm_gym.envs import inputs, scenes
 from sdm_gym.envs.base import DynamicsEnv
 from sdm_gym.envs.canvas import Frame, Point
 from sdm_gym.envs.vector import DynamicsVectorEnv
@@ -170,7 +171,7 @@ class SwimmerEnv(DynamicsEnv):
     def __init__(
         self, n_links: int = 2, continuous: bool = False, render_mode: str | None = None
     ) -> None:
-        self.n_links = n = checks.whole_number("n_links", n_links, 2, MAX_LINKS)
+        self.n_links = n = checks.whole("n_links", n_links, 2, MAX_LINKS)
         checks.one_of("continuous", continuous, [False, True])
         high = np.array([np.inf, np.inf] + [math.pi, np.inf] * n, dtype=np.float32)
         super().__init__(
@@ -185,7 +186,7 @@ class SwimmerEnv(DynamicsEnv):
         self._last_drawn = math.inf
 
     def start_state(self, values: Any) -> Floats:
-        observation = checks.start_observation(values, self.observation_space)
+        observation = inputs.start_observation(values, self.observation_space)
         observation[2::2] = observation[2::2].clip(-math.pi, math.pi)
         return np.pad(observation, (0, len(self.state) - len(observation)))
 

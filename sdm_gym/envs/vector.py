@@ -10,9 +10,10 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from sdm_gym import checks
 from sdm_gym.arrays import Flags, Floats, Floats32, Ints, Words
 from sdm_gym.dynamics import Dynamics, move, observe, start
-from sdm_gym.envs import checks
+from sdm_gym.envs import inputs
 from sdm_gym.envs.base import DynamicsEnv, without_cached
 from sdm_gym.jit import Box, bind, kernel
 from sdm_gym.rng import seeded
@@ -80,10 +81,10 @@ class DynamicsVectorEnv(VectorEnv[Floats32, Any, Any]):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         **settings: Any,
     ) -> None:
-        self.num_envs = count = checks.whole_number("num_envs", num_envs, 1)
+        self.num_envs = count = checks.whole("num_envs", num_envs, 1)
         limit = _NO_LIMIT
         if max_episode_steps not in (None, _NO_LIMIT):
-            limit = checks.whole_number("max_episode_steps", max_episode_steps, 1)
+            limit = checks.whole("max_episode_steps", max_episode_steps, 1)
         self._task = task = make_env(**settings)
         if type(task).step is not DynamicsEnv.step or type(task).reset is not DynamicsEnv.reset:
             raise TypeError(f"{task} has its own step or reset: use vectorization_mode='sync'.")
@@ -100,7 +101,7 @@ class DynamicsVectorEnv(VectorEnv[Floats32, Any, Any]):
         self.observation_space = batch_space(task.observation_space, count)
         self.action_space = batch_space(task.action_space, count)
         self._shape = (count, len(task.observation_space.low))
-        self._actions = checks.actions_of(task.action_space)
+        self._actions = inputs.actions_of(task.action_space)
         self._copies = _Copies(
             task.dynamics,
             limit,
@@ -180,14 +181,14 @@ class DynamicsVectorEnv(VectorEnv[Floats32, Any, Any]):
     def _seed(self, seed: Any, chosen: Flags) -> None:
         seeds = seed
         if np.ndim(seed) == 0:
-            first = checks.whole_number("seed", seed, 0)
+            first = checks.whole("seed", seed, 0)
             super().reset(seed=first)
             seeds = range(first, first + self.num_envs)
         if len(seeds) != self.num_envs:
             raise ValueError(f"Expected one seed or {self.num_envs} of them, not {len(seeds)}.")
         for env in np.flatnonzero(chosen).tolist():
             if seeds[env] is not None:
-                self._copies.rngs[env] = seeded(checks.whole_number("seed", seeds[env], 0))
+                self._copies.rngs[env] = seeded(checks.whole("seed", seeds[env], 0))
 
     def _restart(self, chosen: Flags, draw: bool) -> Floats32:
         observations = np.zeros(self._shape, np.float32)

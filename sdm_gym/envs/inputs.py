@@ -1,28 +1,12 @@
-"""Checks on what users hand to a task. Compiled code checks nothing, so these come first."""
+"""Start states and actions from users. Compiled code checks nothing, so they are checked here."""
 
 import operator
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from sdm_gym.arrays import Floats, Ints
-
-
-def whole_number(name: str, value: Any, low: int, high: int | None = None) -> int:
-    """`value` as a plain int: with another type of number, numba would compile again."""
-    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-    if whole and low <= value and (high is None or value <= high):
-        return int(value)
-    allowed = f"of at least {low}" if high is None else f"from {low} to {high}"
-    raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}.")
-
-
-def one_of(name: str, value: Any, choices: Iterable[Any]) -> None:
-    allowed = list(choices)
-    if value not in allowed:
-        raise ValueError(f"{name} must be one of {allowed}, not {value!r}.")
 
 
 def start_vector(values: Any, size: int) -> Floats:
