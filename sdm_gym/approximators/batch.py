@@ -73,8 +73,9 @@ class Batches:
     def refined(self, radii: Floats) -> "Batches":
         """Progressive refinement: the same locations under narrower radii.
 
-        Narrowing opens gaps, where the memory would predict 0. So each old location is surrounded
-        anew, and the newcomers store what the coarse memory predicts.
+        Narrowing opens gaps, where the memory would predict 0, so each old location is surrounded
+        anew. The old values made sense only in wide averages, so all are fitted to predict what
+        the coarse memory does at their addresses.
         """
         old, before = self.table.filled(), self.table.geometry.radii
         if (radii > before).any():
@@ -84,6 +85,8 @@ class Batches:
             centres = old.addresses[old.banks == bank]
             fine.update(bank, centres, np.zeros(len(centres)), 0.0)
             new = fine.table.filled()
-            rows = np.flatnonzero((new.banks == bank) & (new.keys > old.counts[0]["version"]))
-            new.values[rows, 0] = self.predict(bank, new.addresses[rows])
+            rows = np.flatnonzero(new.banks == bank)
+            new.values[rows, 0] = wanted = self.predict(bank, new.addresses[rows])
+            for _ in range(3):
+                new.values[rows, 0] += wanted - fine.predict(bank, new.addresses[rows])
         return fine

@@ -129,8 +129,8 @@ def test_refining_keeps_what_was_learned_and_then_learns_finer():
     fine = copy.deepcopy(coarse)
     fine.refine(RADII / 2)
     assert fine.radii.tolist() == [0.1, 0.15]
-    assert (fine.values[: len(coarse)] == coarse.values).all()
-    assert np.abs(fine.predict(tests) - coarse.predict(tests)).mean() < 0.1  # of a range of 4
+    assert (fine.addresses[: len(coarse)] == coarse.addresses).all()
+    assert np.abs(fine.predict(tests) - coarse.predict(tests)).mean() < 0.05  # of a range of 4
     errors = []
     for memory in (coarse, fine):
         memory.update(points, ripple(points))
