@@ -159,8 +159,8 @@ def bind(entry: Callable[..., Any], content: Any, *examples: Any) -> Callable[..
 def _holds_foreign_class(value: Any) -> bool:
     if not isinstance(value, tuple):
         return False
-    package = type(value).__module__.partition(".")[0]
-    return package not in (__package__, "builtins") or any(map(_holds_foreign_class, value))
+    is_ours = type(value) is tuple or type(value).__module__.partition(".")[0] == __package__
+    return not is_ours or any(map(_holds_foreign_class, value))
 
 
 @cache

@@ -30,7 +30,7 @@ def _adjustable(name: str) -> Any:
 
 
 class Agent(Policy):
-    """An agent that learns. Every keyword is optional.
+    """An agent that learns. All but `env` is optional, and goes by name.
 
     Args:
         env: An id, a Gymnasium env or vector env, or an SB3 VecEnv.
@@ -46,11 +46,11 @@ class Agent(Policy):
     PAPER: ClassVar[type[Settings]]
     learning_rate, epsilon, gamma = map(_adjustable, ("learning_rate", "epsilon", "gamma"))
 
-    def __init__(self, env: Any, *misplaced: Any, **settings: Any) -> None:
+    def __init__(self, env: Any = None, /, *misplaced: Any, **settings: Any) -> None:
         self._create(self.DEFAULT, env, misplaced, settings)
 
     @classmethod
-    def paper(cls, env: Any, *misplaced: Any, **settings: Any) -> Self:
+    def paper(cls, env: Any = None, /, *misplaced: Any, **settings: Any) -> Self:
         """Plain Sarsa as published, with the fields of the class `PAPER` as its settings."""
         agent = cls.__new__(cls)
         agent._create(cls.PAPER, env, misplaced, settings)
@@ -59,7 +59,8 @@ class Agent(Policy):
     def _create(
         self, kind: type[Settings], env: Any, misplaced: Any, keywords: dict[str, Any]
     ) -> None:
-        if misplaced or (isinstance(env, str) and env.endswith("Policy")):
+        env = keywords.pop("env", None) if env is None else env
+        if misplaced or "env" in keywords or (isinstance(env, str) and env.endswith("Policy")):
             name = type(self).__name__
             raise TypeError(
                 f"{name} has no policy network, and takes settings by name: {name}(env, seed=0)"

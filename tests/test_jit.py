@@ -1,0 +1,104 @@
+"""numba's traps, on a tiny kernel in a copy of the package, so that each compile is short."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import sdm_gym
+
+TESTS = Path(__file__).parent
+CALLEE = """
+from typing import NamedTuple
+from sdm_gym.jit import helper
+
+class Pair(NamedTuple):
+    first: float
+
+@helper
+def factor():
+    return 2
+"""
+CALLER = """
+from sdm_gym.callee import factor
+from sdm_gym.jit import kernel
+
+@kernel
+def scaled(box):
+    return factor() * box.content[0]
+"""
+START = "from sdm_gym import callee, caller, jit; "
+OURS = START + "print(jit.bind(caller.scaled, callee.Pair(1.5))())"
+NOTICE = "sdm-gym: compiling"
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    """Python finds this copy first, since it starts in the same folder."""
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    folder = tmp_path / "sdm_gym"
+    folder.mkdir()
+    shutil.copy(Path(sdm_gym.__file__).with_name("jit.py"), folder)
+    for name, text in {"__init__": "", "callee": CALLEE, "caller": CALLER}.items():
+        (folder / f"{name}.py").write_text(text)
+    return folder
+
+
+def test_the_cache_serves_a_second_process_until_a_callee_is_edited(package, python):
+    output, errors = python(OURS)
+    assert (output, errors.count(NOTICE)) == ("3.0\n", 1)
+    assert python(OURS) == ("3.0\n", "")
+    (package / "callee.py").write_text(CALLEE.replace("2", "10").replace("Pair", "Renamed"))
+    assert python(OURS.replace("Pair", "Renamed"))[0] == "15.0\n"
+
+
+def test_a_users_class_stays_out_of_the_cache(package, python):
+    (package.parent / "mine.py").write_text(CALLEE)
+    assert python(f"import mine; {OURS.replace('callee.Pair', 'mine.Pair')}")[0] == "3.0\n"
+    assert not list(package.rglob("*.nb?"))
+
+
+def test_it_runs_where_no_folder_is_writable(package, python):
+    blocked = package / "__pycache__"
+    blocked.touch()  # a file in the way stops even a user who may write anywhere
+    assert python(OURS, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))[0] == "3.0\n"
+    assert not list(package.parent.rglob("*.nb?"))
+
+
+def test_processes_that_fill_a_cold_cache_together_never_swap_their_code(package, python):
+    """Forces the worst order: both read an empty index, then one's index meets the other's code."""
+    code = """
+        import multiprocessing
+        from numba.core.caching import IndexDataCacheFile as Files
+        from sdm_gym import caller, jit
+
+        fork = multiprocessing.get_context("fork")
+        barrier = fork.Barrier(2, timeout=100)
+        save_index, save_data = Files._save_index, Files._save_data
+
+        def in_turn(save, mine):
+            def wait_and_save(*args):
+                for turn in (0, 1):
+                    barrier.wait()
+                    if turn == mine:
+                        save(*args)
+            return wait_and_save
+
+        def fill(turn, value):
+            Files._save_index = in_turn(save_index, turn)
+            Files._save_data = in_turn(save_data, 1 - turn)
+            assert jit.bind(caller.scaled, (value,))() == 2 * value
+
+        both = [fork.Process(target=fill, args=each) for each in enumerate([3, 1.5])]
+        [each.start() for each in both]
+        [each.join() for each in both]
+        print([each.exitcode for each in both], [jit.bind(caller.scaled, (x,))() for x in (1.5, 3)])
+    """
+    assert python(code)[0] == "[0, 0] [3.0, 6]\n"
+
+
+def test_the_cases_worked_by_hand_hold_with_the_compiler_off(python):
+    files = [str(each) for each in TESTS.rglob("test_*_by_hand.py")]
+    command = ["-m", "pytest", "-p", "no:cacheprovider", "-W", "error::RuntimeWarning", *files]
+    assert len(files) == 2
+    assert " passed" in python(command, NUMBA_DISABLE_JIT="1")[0]
