@@ -171,7 +171,7 @@ class Engine:
         in_range("radii", radii, np.finfo(float).smallest_subnormal, np.inf)
         counts = stored.like("counts", empty.counts, 1)
         in_range("counts", counts.item(), 0)
-        columns = zip(Store._fields[:4], empty, strict=False)
+        columns = zip(Store._fields, empty.columns(), strict=False)
         store = Store._make([*(stored.finite(*c, counts["size"][0]) for c in columns), counts])
         in_range("banks", store.banks, 0, len(radii) - 1)
         self.rule.restore(stored, store)

@@ -1,8 +1,9 @@
 """What every approximator is made of, and the protocol that learning rules know it by."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sdm_gym.arrays import Floats, Ints, Records, Rows, Words
 from sdm_gym.jit import helper, method, subroutine
@@ -39,6 +40,10 @@ class Store(NamedTuple):
     def size(self) -> int:
         return int(self.counts[0]["size"])
 
+    def columns(self) -> list[NDArray[Any]]:
+        """The arrays that have a row for each location."""
+        return [self.addresses, self.values, self.banks, self.keys]
+
     def select(self, rows: slice | Ints) -> "Store":
         """Only these rows, and none spare."""
         keys, counts = self.keys[rows], self.counts.copy()
@@ -46,8 +51,8 @@ class Store(NamedTuple):
         return Store(self.addresses[rows], self.values[rows], self.banks[rows], keys, counts)
 
     def with_capacity(self, capacity: int) -> "Store":
-        columns = [np.zeros((capacity, *old.shape[1:]), old.dtype) for old in self[:4]]
-        for new, old in zip(columns, self[:4], strict=True):
+        columns = [np.zeros((capacity, *old.shape[1:]), old.dtype) for old in self.columns()]
+        for new, old in zip(columns, self.columns(), strict=True):
             new[: self.size] = old[: self.size]
         return Store._make([*columns, self.counts.copy()])
 
