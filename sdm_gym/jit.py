@@ -6,7 +6,9 @@ marked `@method`, so that one source serves every task, approximator and learnin
 
 import hashlib
 import secrets
+import signal
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -152,8 +154,39 @@ def bind(entry: Callable[..., Any], content: Any, *examples: Any) -> Callable[..
     compiled: Any = entry
     if _holds_foreign_class(content):
         make_box, compiled = _uncached(make_box), _uncached(compiled)
-    box = make_box(content)
-    return partial(compiled.compile(tuple(map(numba.typeof, (box, *examples)))), box)
+    make_box = _keeping_ctrl_c(_compile_for, make_box, content)
+    box = _keeping_ctrl_c(make_box, content, at_once=False)
+    return partial(_keeping_ctrl_c(_compile_for, compiled, box, *examples), box)
+
+
+def _compile_for(entry: Any, *examples: Any) -> Any:
+    return entry.compile(tuple(map(numba.typeof, examples)))
+
+
+def _keeping_ctrl_c(call: Callable[..., Any], *args: Any, at_once: bool = True) -> Any:
+    """Make a call that ends in KeyboardInterrupt if Ctrl-C is pressed.
+
+    numba calls Python from C and from finalisers, which swallow it or turn it into SystemError.
+    """
+    is_usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not is_usual or threading.current_thread() is not threading.main_thread():
+        return call(*args)
+    pressed = False
+
+    def note(*_: Any) -> None:
+        nonlocal pressed
+        pressed = True
+        if at_once:
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # `finally` may be cut short
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        return call(*args)
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if pressed:
+            raise KeyboardInterrupt from None
 
 
 def _holds_foreign_class(value: Any) -> bool:

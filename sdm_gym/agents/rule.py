@@ -50,7 +50,7 @@ class Workspace(NamedTuple):
 
     @staticmethod
     def over(table: Table, n_actions: int, clock: Records, rng: Words) -> "Workspace":
-        nothing = np.full(1, -1, [("lane", "i8"), ("version", "i8")])
+        nothing = np.array([(-1, -1)], [("lane", "i8"), ("version", "i8")])
         return Workspace(
             clock, rng, table.features(), table.features(), np.zeros(n_actions), nothing
         )

@@ -13,14 +13,27 @@ from sdm_gym import load
 
 @pytest.fixture
 def press_ctrl_c():
-    """Raise what Ctrl-C raises, from a real signal, after so many seconds of CPU time."""
-    usual = signal.signal(signal.SIGPROF, signal.default_int_handler)
-    yield lambda seconds: signal.setitimer(signal.ITIMER_PROF, seconds)
-    signal.setitimer(signal.ITIMER_PROF, 0)
-    signal.signal(signal.SIGPROF, usual)
+    """Press it after so many seconds. A timer thread would have to wait for the kernel."""
+    if not hasattr(signal, "SIGALRM"):
+        pytest.skip("needs POSIX timers")
+    on_alarm = signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+    on_ctrl_c = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda seconds: signal.setitimer(signal.ITIMER_REAL, seconds)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, on_alarm)
+    signal.signal(signal.SIGINT, on_ctrl_c)
 
 
-@pytest.mark.skipif(not hasattr(signal, "SIGPROF"), reason="needs POSIX timers")
+def test_ctrl_c_is_not_garbled_while_learning_starts(press_ctrl_c):
+    on_its_task("paper-sdm").learn(1)  # compile
+    for delay in np.linspace(1e-4, 3e-3, 150):
+        agent = on_its_task("paper-sdm")
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            press_ctrl_c(delay)
+            agent.learn(10**7)
+        assert agent.learn(20).memory_size > 0
+
+
 @pytest.mark.parametrize(
     ("kind", "settings", "callback"),
     [
