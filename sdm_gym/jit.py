@@ -1,9 +1,10 @@
-"""The one module that imports numba.
+"""The one module that imports numba, with its vector types beside it in jit_vectors.py.
 
 State lives in NamedTuples of arrays. Compiled code calls their methods through free functions
 marked `@method`, so that one source serves every task, approximator and learning rule.
 """
 
+import gc
 import hashlib
 import secrets
 import signal
@@ -160,7 +161,13 @@ def bind(entry: Callable[..., Any], content: Any, *examples: Any) -> Callable[..
 
 
 def _compile_for(entry: Any, *examples: Any) -> Any:
-    return entry.compile(tuple(map(numba.typeof, examples)))
+    collecting = gc.isenabled()
+    gc.disable()  # sweeping the compiler's many live objects would take a second
+    try:
+        return entry.compile(tuple(map(numba.typeof, examples)))
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _keeping_ctrl_c(call: Callable[..., Any], *args: Any, at_once: bool = True) -> Any:

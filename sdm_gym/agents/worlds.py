@@ -17,6 +17,7 @@ from sdm_gym.dynamics import Dynamics, move, observe, start
 from sdm_gym.jit import helper
 
 Info = dict[str, Any]
+_DONE, _NOT_DONE = np.array([True]), np.array([False])
 
 
 class CompiledWorld(NamedTuple):
@@ -93,6 +94,7 @@ class SingleWorld(PythonWorld):
         super().__init__(*args)
         # Memory views and a list: every 100 ns here shows beside a cheap env.
         self._chosen, self._events = self.exchange.actions.data, self.exchange.events.data
+        self._rewards: Any = self.exchange.rewards.data
         self._numbers = self.actions.tolist() if self.actions.ndim == 1 else None
         self._row, self._shape = self.exchange.observations[0], self.exchange.starts.shape[1:]
 
@@ -105,7 +107,10 @@ class SingleWorld(PythonWorld):
         observation, reward, terminated, truncated, info = self.env.step(action)
         is_row = type(observation) is np.ndarray and observation.shape == self._shape
         self._row[...] = observation if is_row else self._rows(observation)
-        self.exchange.rewards[...] = reward
+        if isinstance(reward, float):
+            self._rewards[0] = reward
+        else:
+            self.exchange.rewards[...] = reward
         if terminated or truncated:
             self._events[0] = STEPPED | STARTED | (TERMINATED if terminated else TRUNCATED)
             info = info | {"terminal_observation": deepcopy(observation)}
@@ -123,7 +128,7 @@ class SingleWorld(PythonWorld):
             "actions": self.actions[chosen : chosen + 1].copy(),
             "new_obs": _batch_of_one(observation),
             "rewards": self.exchange.rewards.copy(),
-            "dones": np.array([event != STEPPED]),
+            "dones": (_NOT_DONE if event == STEPPED else _DONE).copy(),
             "infos": [info],
         }
 
@@ -147,6 +152,8 @@ class SingleWorld(PythonWorld):
 
 
 def _batch_of_one(observation: Any) -> Any:
+    if type(observation) is np.ndarray:
+        return observation[None].copy()
     if isinstance(observation, dict):
         return {key: _batch_of_one(part) for key, part in observation.items()}
     if isinstance(observation, tuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from sdm_gym.approximators.memory import Memory, activate_bank
+from sdm_gym.approximators.memory import Memory, activate_banks
 from sdm_gym.approximators.store import Features, cover, has_room, read, write
 from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Words
@@ -24,7 +24,7 @@ class _Parts(NamedTuple):
 def _predict(box: Box[_Parts], bank: int, points: Floats, out: Floats) -> None:
     memory, features, _ = box.content
     for i in range(len(points)):
-        activate_bank(memory.lookup, memory.store.addresses, bank, points[i], features, 0)
+        activate_banks(memory, bank, bank + 1, points[i], features)
         out[i] = read(memory.store.values, 0, features, bank)
 
 
@@ -35,7 +35,7 @@ def _update(box: Box[_Parts], bank: int, points: Floats, targets: Floats, rate: 
         if not has_room(memory):
             return i
         for again in range(2):
-            activate_bank(memory.lookup, memory.store.addresses, bank, points[i], features, 0)
+            activate_banks(memory, bank, bank + 1, points[i], features)
             if again or not cover(memory, bank, bank + 1, points[i], features, rng):
                 break
         error = targets[i] - read(memory.store.values, 0, features, bank)

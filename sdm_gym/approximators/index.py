@@ -15,8 +15,8 @@ from sdm_gym.angles import wrap
 from sdm_gym.approximators.geometry import Axes
 from sdm_gym.arrays import Floats, Records, Rows, Words, signed
 from sdm_gym.jit import helper, lowest_bit, subroutine
+from sdm_gym.jit_vectors import FLOATS, WORDS, largest, nonzero_mask, smaller, vector_at
 
-WORDS = 8  # one cache line
 LEAF_SIZE = 64 * WORDS
 _HALF = LEAF_SIZE // 2
 BINS = 64
@@ -25,7 +25,6 @@ _LEAF = -1  # in place of the axis that a node is cut along
 _REACH = 1 + 1e-9  # of a radius; rounding then never hides a location
 _ONE = np.uint64(1)
 _NODE = np.dtype([("axis", "i8"), ("cut", "f8"), ("low", "u4"), ("high", "u4"), ("leaf", "u8")])
-_PROBE = np.dtype([("x", "f8"), ("bin", "u8")])
 
 
 class Index(NamedTuple):
@@ -37,7 +36,12 @@ class Index(NamedTuple):
     taken: Words  # [leaf, word]: the slots in use
     members: Rows  # [leaf, slot]: the row in that slot
     places: Rows  # [row]: leaf * LEAF_SIZE + slot
-    probe: Records  # scratch, per axis: the state being looked up
+    # These are padded to whole vectors, with axes of infinite radius.
+    points: Floats  # [row, axis]: the address, as its bank sees it
+    radii: Floats  # [bank, axis]
+    periods: Floats  # [bank, axis]
+    probe: Floats  # [bank, axis], scratch: the state being looked up
+    bins: Rows  # [bank, axis], scratch: its bins
     pending: Rows  # scratch: nodes still to visit
 
     @staticmethod
@@ -49,6 +53,11 @@ class Index(NamedTuple):
         nodes["leaf"][:n_banks] = np.arange(n_banks)
         per_unit = BINS_PER_RADIUS / np.maximum(axes.of["radius"], 1e-290)
         laps = np.maximum(1, np.round(per_unit * math.tau / BINS))
+        padding = ((0, 0), (0, -n_axes % FLOATS))
+        radii, periods = (
+            np.pad(axes.of[name], padding, constant_values=math.inf)
+            for name in ("radius", "period")
+        )
         return Index(
             axes,
             np.where(np.isfinite(axes.of["period"]), laps * BINS / math.tau, per_unit),
@@ -56,9 +65,13 @@ class Index(NamedTuple):
             np.array([n_banks], np.uint32),
             np.zeros((leaves, n_axes, BINS, WORDS), np.uint64),
             np.zeros((leaves, WORDS), np.uint64),
-            np.zeros((leaves, LEAF_SIZE), np.uint32),
+            np.zeros((leaves, LEAF_SIZE + 16), np.uint32),  # or all leaves share a few cache sets
             np.zeros(capacity, np.uint32),
-            np.zeros(n_axes, _PROBE),
+            np.zeros((capacity, radii.shape[1])),
+            radii,
+            periods,
+            np.zeros(radii.shape),
+            np.zeros((n_banks, n_axes), np.uint32),
             np.zeros(leaves + 1, np.uint32),
         )
 
@@ -88,149 +101,136 @@ def _bin(index: Index, bank: int, k: int, value: float) -> int:
 
 @helper
 def aim(index: Index, bank: int, x: Floats) -> None:
-    """Make `x` the state that `similarity` compares with."""
+    """Make `x` the state that `gather` and `compare` look up."""
     for k in range(index.axes.n[bank]):
         axis = index.axes.of[bank, k]
         value = on_axis(axis, x[axis["coordinate"]])
-        index.probe[k]["x"] = value
-        index.probe[k]["bin"] = _bin(index, bank, k, value) & (BINS - 1)
+        index.probe[bank, k] = value
+        index.bins[bank, k] = _bin(index, bank, k, value) & (BINS - 1)
 
 
 @helper
-def similarity(index: Index, addresses: Floats, bank: int, row: int) -> float:
-    """Eq. 1, but negative out of range: the least of the triangular memberships."""
-    farthest = 0.0
-    for k in range(index.axes.n[bank]):
-        axis = index.axes.of[bank, k]
-        gap = abs(index.probe[k]["x"] - addresses[row, axis["coordinate"]])
-        around = axis["period"] - gap
-        distance = (around if around < gap else gap) / axis["radius"]
-        farthest = distance if distance > farthest else farthest
-    return 1.0 - farthest
+def compare(index: Index, bank: int, rows: Rows, out: Floats, start: int, end: int) -> None:
+    """Eq. 1 for `rows[start:end]`, but negative out of range: the least triangular membership."""
+    for k in range(0, max(1, index.axes.n[bank]), FLOATS):
+        x, radii = vector_at(index.probe, bank, k), vector_at(index.radii, bank, k)
+        periods = vector_at(index.periods, bank, k)
+        for i in range(np.uint64(start), np.uint64(end)):
+            gaps = abs(x - vector_at(index.points, rows[i], k))
+            mu = 1.0 - largest(smaller(periods - gaps, gaps) / radii)
+            out[i] = out[i] if k and out[i] < mu else mu
 
 
 @helper
-def search(
-    index: Index, addresses: Floats, bank: int, x: Floats, rows: Rows, found: Floats, start: int
-) -> int:
-    """Write the active rows and their similarities from position `start`; return the end."""
-    aim(index, bank, x)
-    end = start
+def gather(index: Index, bank: int, rows: Rows, start: int) -> int:
+    """Write the rows that may be active, in order, from position `start`; return the end."""
+    end, last, in_order = start, np.uint32(0), True
     index.pending[0] = bank
     n_pending = 1
     while n_pending:
         n_pending -= 1
-        node = index.nodes[index.pending[n_pending]]
+        node = index.nodes[index.pending[np.uint64(n_pending)]]
         if node["axis"] != _LEAF:
-            axis = index.axes.of[bank, node["axis"]]
-            value, reach = index.probe[node["axis"]]["x"], axis["radius"] * _REACH
-            seam = axis["period"] / 2
-            if value + reach >= node["cut"] or value - reach <= -seam:
-                index.pending[n_pending] = node["high"]
-                n_pending += 1
-            if value - reach <= node["cut"] or value + reach >= seam:
-                index.pending[n_pending] = node["low"]
-                n_pending += 1
+            axis = np.uint64(node["axis"])
+            value, reach = index.probe[bank, axis], index.radii[bank, axis] * _REACH
+            seam = index.periods[bank, axis] / 2
+            index.pending[np.uint64(n_pending)] = node["high"]
+            n_pending += int((value + reach >= node["cut"]) | (value - reach <= -seam))
+            index.pending[np.uint64(n_pending)] = node["low"]
+            n_pending += int((value - reach <= node["cut"]) | (value + reach >= seam))
             continue
         leaf = node["leaf"]
-        # Gathering the survivors first leaves the second loop with no branch to mispredict.
-        n_survivors = end
-        for w in range(WORDS):
-            word = index.taken[leaf, w]
-            if word:
-                for k in range(index.axes.n[bank]):
-                    word &= index.bits[leaf, k, index.probe[k]["bin"], w]
-                while word:
-                    rows[np.uint64(n_survivors)] = index.members[leaf, 64 * w + lowest_bit(word)]
-                    n_survivors += 1
-                    word &= word - _ONE
-        for i in range(np.uint64(end), np.uint64(n_survivors)):
-            row = rows[i]
-            mu = similarity(index, addresses, bank, row)
-            rows[np.uint64(end)], found[np.uint64(end)] = row, mu
-            end += int(mu > 0)
-    for i in range(np.uint64(start + 1), np.uint64(end)):
-        if rows[i - _ONE] > rows[i]:
-            _sort_by_row(rows, found, start, end)
-            break
+        survivors = vector_at(index.taken, leaf, 0)
+        for k in range(index.axes.n[bank]):
+            survivors = survivors & vector_at(index.bits, leaf, k, index.bins[bank, k], 0)
+        words_left = nonzero_mask(survivors)
+        while words_left:
+            w = lowest_bit(words_left)
+            word, words_left = survivors[w], words_left & (words_left - _ONE)
+            while word:
+                row = index.members[leaf, 64 * w + lowest_bit(word)]
+                rows[np.uint64(end)], end = row, end + 1
+                in_order, last = in_order & (row >= last), row
+                word &= word - _ONE
+    if not in_order:
+        _sort(rows, start, end)
     return end
 
 
 @subroutine
-def _sort_by_row(rows: Rows, found: Floats, start: int, end: int) -> None:
+def _sort(rows: Rows, start: int, end: int) -> None:
     """Shell sort. Sums must not depend on the tree's shape, which a reload changes."""
     gap = end - start
     while gap > 1:
         gap = max(1, gap // 5)
         for i in range(start + gap, end):
-            row, mu, j = rows[i], found[i], i
+            row, j = rows[i], i
             while j - gap >= start and rows[j - gap] > row:
-                rows[j], found[j] = rows[j - gap], found[j - gap]
+                rows[j] = rows[j - gap]
                 j -= gap
-            rows[j], found[j] = row, mu
+            rows[j] = row
 
 
 @subroutine
 def insert(index: Index, addresses: Floats, bank: int, row: int) -> None:
+    for k in range(index.axes.n[bank]):
+        index.points[row, k] = addresses[row, index.axes.of[bank, k]["coordinate"]]
     node = index.nodes[bank]
     while True:
         if node["axis"] == _LEAF:
-            if _put(index, addresses, bank, node["leaf"], row):
+            if _put(index, bank, node["leaf"], row):
                 return
-            _split(index, addresses, bank, node)
-        value = addresses[row, index.axes.of[bank, node["axis"]]["coordinate"]]
+            _split(index, bank, node)
+        value = index.points[row, node["axis"]]
         node = index.nodes[node["low"] if value <= node["cut"] else node["high"]]
 
 
 @subroutine
-def flip(index: Index, addresses: Floats, bank: int, row: int) -> None:
+def flip(index: Index, bank: int, row: int) -> None:
     """Invert all of a row's bits: this removes a location that is in the index."""
     leaf, slot = divmod(np.int64(index.places[row]), LEAF_SIZE)
     bit = _ONE << np.uint64(slot % 64)
     index.taken[leaf, slot // 64] ^= bit
     for k in range(index.axes.n[bank]):
-        axis = index.axes.of[bank, k]
-        centre, reach = addresses[row, axis["coordinate"]], axis["radius"] * _REACH
+        centre, reach = index.points[row, k], index.radii[bank, k] * _REACH
         first, last = _bin(index, bank, k, centre - reach), _bin(index, bank, k, centre + reach)
         for b in range(first, min(last + 1, first + BINS)):
             index.bits[leaf, k, b & (BINS - 1), slot // 64] ^= bit
 
 
 @helper
-def _put(index: Index, addresses: Floats, bank: int, leaf: int, row: int) -> bool:
+def _put(index: Index, bank: int, leaf: int, row: int) -> bool:
     """Give a row the leaf's first free slot, if it has one."""
     for w in range(WORDS):
         if ~index.taken[leaf, w]:
             slot = 64 * w + lowest_bit(~index.taken[leaf, w])
             index.members[leaf, slot] = row
             index.places[row] = np.int64(leaf) * LEAF_SIZE + slot
-            flip(index, addresses, bank, row)
+            flip(index, bank, row)
             return True
     return False
 
 
 @helper
-def _split(index: Index, addresses: Floats, bank: int, node: Any) -> None:
+def _split(index: Index, bank: int, node: Any) -> None:
     """Halve a full leaf, along the axis where it spans the most radii."""
     leaf, new_leaf = node["leaf"], np.uint64(index.n_leaves[0])
     node["axis"], widest = 0, 0.0
     for k in range(index.axes.n[bank]):
-        axis = index.axes.of[bank, k]
         low, high = math.inf, -math.inf
         for slot in range(LEAF_SIZE):
-            value = addresses[index.members[leaf, slot], axis["coordinate"]]
+            value = index.points[index.members[leaf, slot], k]
             low, high = min(low, value), max(high, value)
-        if (high - low) / axis["radius"] > widest:
-            node["axis"], widest = k, (high - low) / axis["radius"]
-    coordinate = index.axes.of[bank, node["axis"]]["coordinate"]
+        if (high - low) / index.radii[bank, k] > widest:
+            node["axis"], widest = k, (high - low) / index.radii[bank, k]
 
     low, high, above = -math.inf, math.inf, 0  # quickselect for the median, moving nothing
     for pivot in range(LEAF_SIZE):
-        cut = addresses[index.members[leaf, pivot], coordinate]
+        cut = index.points[index.members[leaf, pivot], node["axis"]]
         if low < cut < high:
             node["cut"], above, level = cut, 0, 0
             for slot in range(LEAF_SIZE):
-                value = addresses[index.members[leaf, slot], coordinate]
+                value = index.points[index.members[leaf, slot], node["axis"]]
                 above, level = above + int(value > cut), level + int(value == cut)
             if above <= _HALF <= above + level:
                 break
@@ -243,8 +243,8 @@ def _split(index: Index, addresses: Floats, bank: int, node: Any) -> None:
     ties_to_move = _HALF - above
     for slot in range(LEAF_SIZE):
         row = signed(index.members[leaf, slot])
-        value = addresses[row, coordinate]
+        value = index.points[row, node["axis"]]
         ties_to_move -= int(value == node["cut"])
         if value > node["cut"] or (value == node["cut"] and ties_to_move >= 0):
-            flip(index, addresses, bank, row)
-            _put(index, addresses, bank, signed(new_leaf), row)
+            flip(index, bank, row)
+            _put(index, bank, signed(new_leaf), row)

@@ -13,11 +13,11 @@ from sdm_gym.approximators.index import (
     Index,
     aim,
     can_take,
+    compare,
     flip,
+    gather,
     insert,
     on_axis,
-    search,
-    similarity,
 )
 from sdm_gym.approximators.store import Features, Store, read
 from sdm_gym.arrays import Floats, Ints, Words, signed
@@ -54,9 +54,7 @@ class Memory(NamedTuple):
     errors: Floats  # scratch for Eq. 6, per row: (sum, count)
 
     def activate(self, x: Floats, features: Features) -> None:
-        end = 0
-        for bank in range(len(self.bank_sizes)):
-            end = activate_bank(self.lookup, self.store.addresses, bank, x, features, end)
+        activate_banks(self, 0, len(self.bank_sizes), x, features)
 
     def allocate(self, bank: int, x: Floats, features: Features, rng: Words) -> None:
         missing = 0
@@ -70,6 +68,11 @@ class Memory(NamedTuple):
     def coverage(self, bank: int, features: Features) -> float:
         if self.allocation == _THRESHOLD:
             return float(min(1.0, features.peaks[bank] / self.max_similarity))
+        axes, has_extent = self.lookup.axes, False
+        for k in range(axes.n[bank]):
+            has_extent |= not axes.of[bank, k]["categorical"]
+        if not has_extent:  # Eq. 5 leaves room for only one location in a category
+            return float(features.peaks[bank])
         return min(1.0, _n_active(features, bank) / self.min_active)
 
     def has_room(self) -> bool:
@@ -153,24 +156,30 @@ def _n_active(features: Features, bank: int) -> int:
 
 
 @helper
-def activate_bank(
-    index: Index, addresses: Floats, bank: int, x: Floats, features: Features, start: int
-) -> int:
-    end = search(index, addresses, bank, x, features.rows, features.weights, start)
-    total = peak = 0.0
-    for i in range(np.uint64(start), np.uint64(end)):
-        total += features.weights[i]
-        peak = features.weights[i] if features.weights[i] > peak else peak
-    for i in range(np.uint64(start), np.uint64(end)):
-        features.weights[i] /= total
-    features.starts[bank], features.starts[bank + 1] = start, end
-    features.peaks[bank] = peak
-    return end
+def activate_banks(memory: Memory, first: int, stop: int, x: Floats, features: Features) -> None:
+    """Fill the features of a range of banks."""
+    index = memory.lookup
+    rows, weights, starts, peaks = features
+    for bank in range(first, stop):  # apart, so that the CPU overlaps their long latencies
+        aim(index, bank, x)
+    end = starts[first] = 0
+    for bank in range(first, stop):
+        start, survivors = end, gather(index, bank, rows, end)
+        compare(index, bank, rows, weights, start, survivors)
+        total = peak = 0.0
+        for i in range(np.uint64(start), np.uint64(survivors)):
+            mu = weights[i] if weights[i] > 0 else 0.0
+            rows[np.uint64(end)], weights[np.uint64(end)] = rows[i], mu
+            end += int(mu > 0)  # no branch to mispredict
+            total, peak = total + mu, mu if mu > peak else peak
+        starts[bank + 1], peaks[bank] = end, peak
+        for i in range(np.uint64(start), np.uint64(end)):
+            weights[i] /= total
 
 
 @subroutine
 def _look_around(memory: Memory, bank: int, address: Floats) -> None:
-    activate_bank(memory.lookup, memory.store.addresses, bank, address, memory.nearby, 0)
+    activate_banks(memory, bank, bank + 1, address, memory.nearby)
 
 
 @subroutine
@@ -201,7 +210,7 @@ def _try_candidate(memory: Memory, bank: int, x: Floats, rng: Words) -> None:
             row = _random_row(memory, bank if bank_is_full else _NONE, x, rng)
         if row == _NONE:
             return
-        flip(memory.lookup, store.addresses, signed(store.banks[row]), row)
+        flip(memory.lookup, signed(store.banks[row]), row)
         memory.bank_sizes[store.banks[row]] -= 1
         counts["moves"] += 1
     else:
@@ -217,10 +226,12 @@ def _try_candidate(memory: Memory, bank: int, x: Floats, rng: Words) -> None:
 
 
 @subroutine
-def _is_inactive(index: Index, store: Store, row: int, x: Floats) -> bool:
-    bank = signed(store.banks[row])
-    aim(index, bank, x)
-    return similarity(index, store.addresses, bank, row) <= 0
+def _is_inactive(memory: Memory, row: int, x: Floats) -> bool:
+    bank, nearby = signed(memory.store.banks[row]), memory.nearby
+    aim(memory.lookup, bank, x)
+    nearby.rows[0] = row
+    compare(memory.lookup, bank, nearby.rows, nearby.weights, 0, 1)
+    return bool(nearby.weights[0] <= 0)
 
 
 @helper
@@ -229,7 +240,7 @@ def _random_row(memory: Memory, bank: int, x: Floats, rng: Words) -> int:
     for _ in range(100 * len(memory.bank_sizes)):
         row = below(rng, memory.store.counts[0]["size"])
         in_bank = bank == _NONE or memory.store.banks[row] == bank
-        if in_bank and _is_inactive(memory.lookup, memory.store, row, x):
+        if in_bank and _is_inactive(memory, row, x):
             return row
     return _NONE
 
@@ -259,6 +270,6 @@ def _least_error_row(memory: Memory, bank: int, x: Floats) -> int:
     for row in range(size):
         if store.banks[row] == bank:
             error = errors[row, 0] / errors[row, 1]
-            if error < least and _is_inactive(memory.lookup, store, row, x):
+            if error < least and _is_inactive(memory, row, x):
                 best, least = row, error
     return best

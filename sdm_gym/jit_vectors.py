@@ -1,0 +1,117 @@
+"""Short vectors for the code that sdm_gym.jit compiles, each operation one CPU instruction or two.
+
+numba vectorises only long loops, and a look-up is made of short ones. Uncompiled, a vector is a
+NumPy slice. Compiled, it has `-`, `/`, `abs`, `&`, indexing and the functions here, with the same
+results to the bit.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+FLOATS, WORDS = 4, 8  # the length of a vector of float64, and of uint64
+
+
+def vector_at(array: Any, *index: Any) -> Any:
+    """The vector that runs from `array[index]` along the last axis. No index may be negative."""
+    length = FLOATS if array.dtype == np.float64 else WORDS
+    return array[index[:-1]][int(index[-1]) :][:length]
+
+
+def smaller(a: Any, b: Any) -> Any:
+    """Element by element; `b` where either is NaN."""
+    return np.where(a < b, a, b)
+
+
+def largest(floats: Any) -> float:
+    return float(floats.max())
+
+
+def nonzero_mask(words: Any) -> np.uint64:
+    """Bit i is set if word i is not 0."""
+    return np.uint64(np.packbits(words != 0, bitorder="little")[0])
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, length: int) -> None:
+        self.dtype, self.length = dtype, length
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.length))
+
+
+_FLOATS, _WORDS = _Vector(types.float64, FLOATS), _Vector(types.uint64, WORDS)
+
+
+@type_callable(vector_at)  # type: ignore[untyped-decorator]
+def _type_vector_at(context: Any) -> Any:
+    def result(array: Any, i: Any, j: Any, k: Any = None, m: Any = None) -> Any:
+        return {types.float64: _FLOATS, types.uint64: _WORDS}[array.dtype]
+
+    return result
+
+
+@lower_builtin(vector_at, types.Array, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    (kind, *index_kinds), (array, *index) = signature.args, values
+    index = [context.cast(builder, *i, types.intp) for i in zip(index, index_kinds, strict=True)]
+    array = context.make_array(kind)(context, builder, array)
+    first = cgutils.get_item_pointer(context, builder, kind, array, index)
+    vector = context.get_value_type(signature.return_type)
+    return builder.load(builder.bitcast(first, vector.as_pointer()), align=8)
+
+
+def _define(function: Any, result: Any, kinds: tuple[Any, ...], emit: Callable[..., Any]) -> None:
+    """Compile `function`, on arguments of these kinds, to `emit(builder, *arguments)`."""
+
+    def one(a: Any) -> Any:
+        return result if (a,) == kinds else None
+
+    def two(a: Any, b: Any) -> Any:
+        return result if (a, b) == kinds else None
+
+    type_callable(function)(lambda _: one if len(kinds) == 1 else two)
+    lower_builtin(function, *kinds)(lambda _, builder, __, values: emit(builder, *values))
+
+
+def _abs(builder: Any, a: Any) -> Any:
+    kind = ir.FunctionType(a.type, [a.type])
+    fabs = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fabs.v{FLOATS}f64")
+    return builder.call(fabs, [a])
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _largest(builder: Any, a: Any) -> Any:
+    for order in ([2, 3, 0, 1], [1, 0, 3, 2]):
+        b = builder.shuffle_vector(a, a, ir.VectorType(ir.IntType(32), FLOATS)(order))
+        a = builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    return builder.extract_element(a, ir.IntType(32)(0))
+
+
+def _nonzero_mask(builder: Any, a: Any) -> Any:
+    flags = builder.icmp_unsigned("!=", a, a.type(None))
+    return builder.zext(builder.bitcast(flags, ir.IntType(WORDS)), ir.IntType(64))
+
+
+_define(operator.sub, _FLOATS, (_FLOATS, _FLOATS), ir.IRBuilder.fsub)
+_define(operator.truediv, _FLOATS, (_FLOATS, _FLOATS), ir.IRBuilder.fdiv)
+_define(abs, _FLOATS, (_FLOATS,), _abs)
+_define(smaller, _FLOATS, (_FLOATS, _FLOATS), _smaller)
+_define(largest, types.float64, (_FLOATS,), _largest)
+_define(operator.and_, _WORDS, (_WORDS, _WORDS), ir.IRBuilder.and_)
+_define(operator.getitem, types.uint64, (_WORDS, types.int64), ir.IRBuilder.extract_element)
+_define(nonzero_mask, types.uint64, (_WORDS,), _nonzero_mask)
