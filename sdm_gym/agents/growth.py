@@ -1,41 +1,182 @@
-"""Which banks the default agents have."""
+"""How the default agents come by their banks: coarse first, then where TD error calls for more.
+
+Reviews come at ever longer intervals, so the number of banks grows with the log of experience.
+Radii are multiples of the data's own spread, so units and declared bounds play no part.
+"""
+
+import math
 
 import numpy as np
 
+from sdm_gym.agents.candidates import Design, Evidence, neighbours
 from sdm_gym.agents.replay import Replay
+from sdm_gym.agents.revisit import Revisit
+from sdm_gym.agents.rule import NO_ACTION
 from sdm_gym.agents.spaces import Observations
-from sdm_gym.approximators.geometry import CATEGORY_RADIUS
+from sdm_gym.approximators.geometry import CATEGORY_RADIUS, Geometry
 from sdm_gym.approximators.table import Table
-from sdm_gym.arrays import Floats, Records, Words
+from sdm_gym.arrays import Floats, Ints, Records, Words
 
-FIRST_REVIEW = 500
+FIRST_REVIEW = 100  # decisions
+REVIEW_GROWTH = 1.3
+COARSEST = 2.0  # the radius at level 0, in standard deviations
+OUTGROWN = 2.5  # a bank is rebuilt when the data spread this much wider than it was made for
+SAMPLES = 16_000
+CANDIDATES = 200
+MOST_ADDED = 64
+LARGEST_TABLE = 50_000
+BUDGET = 3500
+DISCOUNT = 8
+FIRSTLEVEL = 1
+ADD = 2
+PER_CELL = 12
 
 
 def next_review(decisions: int) -> int:
-    return 2**62
+    return math.ceil(decisions * REVIEW_GROWTH)
 
 
 def most_banks(n_coordinates: int) -> int:
-    return n_coordinates + 64
+    return n_coordinates + MOST_ADDED
+
+
+def location_budget(decisions: int) -> float:
+    """The size that new banks should stay within. Those already there go on filling."""
+    return min(BUDGET + decisions / 150, 30_000)
 
 
 def table_bank(observations: Observations) -> Floats:
-    return np.full((int(observations.categorical.all()), observations.size), CATEGORY_RADIUS)
+    """A small discrete problem gets a location for each state. Any other starts with no bank."""
+    low, high = observations.declared
+    is_small = observations.is_discrete and np.log(high - low + 1).sum() <= math.log(LARGEST_TABLE)
+    return np.full((int(is_small), observations.size), CATEGORY_RADIUS)
 
 
 def compile_kernels(table: Table, rule: Replay, clock: Records, rng: Words) -> None:
-    pass
+    Revisit(table, rule, clock, rng)
+    one = np.zeros(1, np.int64)
+    Evidence(np.zeros((1, 1)), one, np.zeros(1), one).explained(np.ones(1))
 
 
 def review(
     table: Table, spreads: Floats, rule: Replay, clock: Records, rng: Words
 ) -> tuple[Table, Floats]:
-    """Add a bank for each pair of neighbouring coordinates, at two resolutions."""
-    spread = rule.stored_states().std(axis=0)
-    radii = np.where(table.geometry.categorical, CATEGORY_RADIUS, spread)
-    radii[spread == 0] = np.inf
-    eye = np.eye(len(spread), dtype=bool)
-    pairs = np.where(eye | np.roll(eye, 1, axis=1), radii, np.inf)[:32]
-    new = np.concatenate([pairs, np.where(table.geometry.categorical, pairs, pairs / 2)])
-    table = table.with_banks(np.ones(len(spreads), bool), new)
-    return table, np.concatenate([spreads, np.tile(spread, (len(new), 1))])
+    """Rebuild outgrown banks, or else add the most useful new one.
+
+    `spreads[bank]` is the spread of the data that the bank was made for, or 0 if that is moot.
+    """
+    draw = np.random.default_rng(int(rng[0]))
+    transitions = _transitions(rule)
+    if not len(transitions):
+        return table, spreads
+    states = rule.states[draw.permutation(transitions)[:SAMPLES] % len(rule.states)]
+    ruler = Ruler(states, table)
+    visit, radii = Revisit(table, rule, clock, rng), table.geometry.radii
+
+    ratio = np.divide(ruler.spread, spreads, out=np.ones_like(spreads), where=spreads > 0)
+    keep = ~(ratio > OUTGROWN).any(axis=1)
+    if not keep.all():
+        new = (radii * np.where(ratio > 0, ratio, 1))[~keep]
+    elif not len(radii):
+        new = ruler.radii(_first_designs(ruler.varying))
+    elif len(radii) < most_banks(radii.shape[1]):
+        newer = draw.permutation(transitions[int(0.3 * len(transitions)) :])[:SAMPLES]
+        room = location_budget(clock[0]["decisions"]) - table.store.size
+        new = _most_useful(ruler, radii, _evidence(visit, newer), room, draw)
+    else:
+        new = radii[:0]
+    if len(new):
+        before = None if keep.all() else visit.read(states)[0]
+        visit = Revisit(visit.table.with_banks(keep, new), rule, clock, rng)
+        visit.read(states)  # new banks place their locations, which hold 0 and so change nothing
+        if before is not None:
+            visit.imitate(states, before)
+    made_for = np.where(np.isfinite(new) & ~table.geometry.categorical, ruler.spread, 0.0)
+    return visit.table, np.concatenate([spreads[keep], made_for])
+
+
+def _transitions(rule: Replay) -> Ints:
+    """The serial numbers of the stored states whose step, and the state before it, are stored."""
+    recorded = int(rule.tally[0]["recorded"])
+    serials = np.arange(max(0, recorded - len(rule.steps)), recorded)
+    steps = rule.steps[serials % len(rule.steps)]
+    return serials[(steps["action"] != NO_ACTION) & (steps["before"] >= serials[:1].sum())]
+
+
+class Ruler:
+    """Converts between designs and radii, at the present spread of the data."""
+
+    def __init__(self, states: Floats, table: Table) -> None:
+        self.categorical = table.geometry.categorical
+        self.spread = _spread(states, table.geometry)
+        self.varying: list[int] = np.flatnonzero(self.spread).tolist()
+        self._radius_per_cell = table.scheme.radius_per_cell
+
+    def widths(self, design: Design) -> Floats:
+        widths, seen = np.full(len(self.spread), np.inf), list(design.coordinates)
+        scaled = COARSEST * self.spread[seen] / 2**design.level
+        widths[seen] = np.where(self.categorical[seen], CATEGORY_RADIUS, scaled)
+        return widths
+
+    def radii(self, designs: list[Design]) -> Floats:
+        widths = np.array([self.widths(design) for design in designs]).reshape(-1, len(self.spread))
+        return np.where(self.categorical, widths, widths * self._radius_per_cell)
+
+    def design(self, radii: Floats) -> Design:
+        seen = np.isfinite(radii) & (self.spread > 0)
+        scaled = seen & ~self.categorical
+        levels = np.log2(COARSEST * self._radius_per_cell * self.spread[scaled] / radii[scaled])
+        level = round(levels.mean()) if len(levels) else 0
+        return Design(tuple(np.flatnonzero(seen).tolist()), level)
+
+
+def _spread(states: Floats, geometry: Geometry) -> Floats:
+    """Standard deviations: exactly 0 for a constant, and about the circular mean for an angle."""
+    offsets = states - states[0]
+    turns = np.exp(1j * offsets[:, geometry.angular])
+    offsets[:, geometry.angular] = np.angle(turns * turns.mean(axis=0).conj())
+    unit = np.abs(offsets).max(axis=0).clip(1e-300)  # squares of raw values could overflow
+    return np.array((offsets / unit).std(axis=0) * unit)
+
+
+def _first_designs(varying: list[int]) -> list[Design]:
+    """A bank for each coordinate alone, and a coarse one over all of them if they are few."""
+    alone = [Design((k,), FIRSTLEVEL) for k in varying]
+    return alone if len(varying) > 4 or len(varying) == 1 else [Design(tuple(varying), 0), *alone]
+
+
+def _evidence(visit: Revisit, transitions: Ints) -> Evidence:
+    rule = visit.rule
+    steps = rule.steps[transitions % len(rule.steps)]
+    states = rule.states[steps["before"] % len(rule.steps)]
+    values, trust = visit.read(states)
+    following = visit.read(rule.states[transitions % len(rule.steps)])[0].max(axis=1)
+    targets = steps["reward"] + rule.gamma * np.where(steps["terminal"], 0.0, following)
+    errors = targets - values[np.arange(len(values)), steps["action"]]
+    # Blocks, because neighbours in time have like errors that a fine bank could merely memorise.
+    halves = transitions // (64 if transitions.max() > 1000 else 16) % 2
+    return Evidence(states, steps["action"].copy(), errors * trust ** (2 / 3), halves)
+
+
+def _most_useful(
+    ruler: Ruler, radii: Floats, evidence: Evidence, room: float, draw: np.random.Generator
+) -> Floats:
+    """The radii of the one bank that explains the most and fits; none if none explains any."""
+    present = set(map(ruler.design, radii))
+    for design in sorted(present, key=lambda d: (len(d.coordinates) * (1 + d.level), d)):
+        if DISCOUNT and len(design.coordinates) <= DISCOUNT:
+            evidence.discount(ruler.widths(design))
+    designs = neighbours(present, ruler.varying, ruler.categorical)
+    shortlist = [designs[i] for i in draw.permutation(len(designs))[:CANDIDATES]]
+    chosen: list[Design] = []
+    for _ in range(ADD):
+        most_cells = max(min(room / 4, evidence.size / PER_CELL), 30)
+        scored = [(*evidence.explained(ruler.widths(design)), design) for design in shortlist]
+        useful = sorted((s for s in scored if s[0] > 0 and s[1] < most_cells), reverse=True)
+        if not useful:
+            break
+        (_, n_cells, best), shortlist = useful[0], [design for *_, design in useful[1:30]]
+        evidence.discount(ruler.widths(best))
+        chosen.append(best)
+        room -= 4 * n_cells
+    return ruler.radii(chosen)

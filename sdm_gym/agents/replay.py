@@ -1,7 +1,11 @@
-"""Expected Sarsa(lambda) that replays stretches of its experience backwards."""
+"""Expected Sarsa(lambda) for the greedy policy, replaying stretches of experience backwards.
+
+A location's row holds its live values, their running means, and its share of the local noise:
+the log of how large TD errors are there, relative to their size overall.
+"""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,15 +14,16 @@ from sdm_gym.agents.stored import Arrays, Stored, in_range
 from sdm_gym.approximators.store import Approximator, Features, Store, activate_apart, cover
 from sdm_gym.arrays import Floats, Records
 from sdm_gym.jit import helper, subroutine
-from sdm_gym.rng import random
+from sdm_gym.rng import below, random
 
-CAPACITY = 100_000
+CAPACITY = 100_000  # decisions kept for replay
 STRETCH = 16
-SHARED = 0.6
+_AVERAGE_EVERY = 32
+_LONGEST_HOLD = 64.0
 
 STEP = np.dtype([("before", "i8"), ("reward", "f8"), ("action", "i8"), ("terminal", "i8")])
-_LANE = np.dtype([("latest", "i8"), ("unlearned", "i8")])
-_TALLY = np.dtype([("recorded", "i8"), ("credit", "f8")])
+_LANE = np.dtype([("latest", "i8"), ("unlearned", "i8"), ("holding", "i8")])
+_TALLY = np.dtype([("recorded", "i8"), ("credit", "f8"), ("mean_error", "f8"), ("reward", "f8"), ("informed", "i8")])
 _NOTHING = -1
 
 
@@ -27,12 +32,21 @@ class Replay(NamedTuple):
     gamma: float
     trace_decay: float
     replay_ratio: float
-    states: Floats
-    steps: Records
+    states: Floats  # a ring, shared by the lanes
+    steps: Records  # how each state was reached; `before` counts from the first state ever
     lanes: Records
     tally: Records
-    q: Floats
+    live: Floats  # scratch, per action and padded to a multiple of 4
+    mean: Floats
     changes: Floats
+    shared: float = 0.8  # of an update, what the other actions get too
+    noise_rate: float = 0.03
+    recent: float = 0.5  # of the replays, those drawn from the newest tenth
+    window: float = 0.08  # of the agent's life, what the running means span
+    settling: float = 50_000.0  # decisions until the step size starts to fall
+    double: bool = True
+    floor: float = 0.05
+    wander: float = 1.0
 
     @staticmethod
     def empty(
@@ -50,6 +64,7 @@ class Replay(NamedTuple):
             np.zeros(1, _TALLY),
             np.zeros(padded),
             np.zeros(padded),
+            np.zeros(padded),
         )
 
     def decide(
@@ -61,32 +76,44 @@ class Replay(NamedTuple):
         if arrival.action != NO_ACTION:
             lane["unlearned"] += 1
             tally["credit"] += self.replay_ratio
+            _note_outcome(tally, arrival)
         if arrival.last or lane["unlearned"] >= STRETCH:
             _replay(self, approximator, work, lane["latest"], lane["unlearned"])
             lane["unlearned"] = 0
         while tally["credit"] >= STRETCH:
-            span = min(tally["recorded"], len(self.steps)) * (0.1 if random(work.rng) < 0.5 else 1)
+            span = min(tally["recorded"], len(self.steps))
+            span *= 0.1 if random(work.rng) < self.recent else 1.0
             end = tally["recorded"] - 1 - int(span * random(work.rng))
             _replay(self, approximator, work, end, STRETCH)
             tally["credit"] -= STRETCH
-        if tally["recorded"] % 32 == 0:
-            _average(store, len(self.q), min(1.0, 32 / (0.05 * tally["recorded"])))
-        read_all(store.values, 0, work.there, self.q)
-        return epsilon_greedy(self.q[: self.n_actions], work.clock[0]["epsilon"], work.rng)
+        if tally["recorded"] % _AVERAGE_EVERY == 0:
+            window = max(self.window * tally["recorded"], _AVERAGE_EVERY)
+            _average(store, len(self.live), _AVERAGE_EVERY / window)
+        epsilon = work.clock[0]["epsilon"]
+        if tally["informed"] < 2:
+            # Every step so far has paid the same, so there is nothing to exploit: roam far.
+            if lane["holding"] > 0 and arrival.action != NO_ACTION:
+                lane["holding"] -= 1
+                return arrival.action
+            if random(work.rng) < self.wander * epsilon:
+                lane["holding"] = int(_LONGEST_HOLD ** random(work.rng)) - 1
+                return below(work.rng, self.n_actions)
+        read_all(store.values, 0, work.there, self.live)
+        return epsilon_greedy(self.live[: self.n_actions], epsilon, work.rng)
 
     def action_values(self, values: Floats, features: Features, q: Floats) -> None:
-        read_all(values, len(self.q), features, self.q)
+        read_all(values, len(self.live), features, self.mean)
         for action in range(len(q)):
-            q[action] = self.q[action]
+            q[action] = self.mean[action]
 
     def columns(self) -> int:
-        return 2 * len(self.q)
+        return 2 * len(self.live) + 1
 
     def with_lanes(self, n_lanes: int) -> "Replay":
-        return self._replace(lanes=np.array([(_NOTHING, 0)] * n_lanes, _LANE))
+        return self._replace(lanes=np.array([(_NOTHING, 0, 0)] * n_lanes, _LANE))
 
     def location_values(self, store: Store) -> Floats:
-        return store.values[:, len(self.q) :][:, : self.n_actions].copy()
+        return store.values[:, len(self.live) :][:, : self.n_actions].copy()
 
     def stored_states(self) -> Floats:
         return self.states[: self.tally[0]["recorded"]]
@@ -98,8 +125,9 @@ class Replay(NamedTuple):
 
     def restore(self, stored: Stored, store: Store) -> None:
         stored.fill({"tally": self.tally})
-        recorded, credit = self.tally.item()
+        recorded, credit, mean_error, *_ = self.tally.item()
         in_range("tally", recorded, 0)
+        in_range("tally", mean_error, 0, math.inf)
         in_range("tally", credit, 0, STRETCH)
         stored.fill(self.lasting())
         steps = self.lasting()["steps"]
@@ -123,6 +151,15 @@ def _record(rule: Replay, x: Floats, arrival: Arrival) -> None:
 
 
 @helper
+def _note_outcome(tally: Any, arrival: Arrival) -> None:
+    """Count the different outcomes seen, up to 2. A terminal state is different enough."""
+    if arrival.terminal:
+        tally["informed"] = 2
+    elif tally["informed"] == 0 or arrival.reward != tally["reward"]:
+        tally["informed"], tally["reward"] = min(tally["informed"] + 1, 2), arrival.reward
+
+
+@helper
 def settle(approximator: Approximator, work: Workspace, x: Floats) -> None:
     """Allocate around `x`, and leave its features in `work.there`."""
     for again in range(2):
@@ -135,30 +172,60 @@ def settle(approximator: Approximator, work: Workspace, x: Floats) -> None:
 def _replay(
     rule: Replay, approximator: Approximator, work: Workspace, end: int, length: int
 ) -> None:
-    values, clock, q = approximator.store.values, work.clock[0], rule.q[: rule.n_actions]
-    recorded = rule.tally[0]["recorded"]
-    rate = clock["learning_rate"] / math.sqrt(1 + recorded / 10_000)
+    """Update `length` transitions, from `end` back. Each hands its return to the one before."""
+    values, recorded = approximator.store.values, rule.tally[0]["recorded"]
+    live, mean = rule.live[: rule.n_actions], rule.mean[: rule.n_actions]
     serial, action, target = end, NO_ACTION, 0.0
     for _ in range(length + 1):
-        if serial < max(0, recorded - len(rule.steps)):
+        if serial < max(0, recorded - len(rule.steps)) or work.clock[0]["fault"]:
             return
         slot = serial % len(rule.steps)
         step, worth = rule.steps[slot], 0.0
         if not step["terminal"]:
             activate_apart(approximator, rule.states[slot], work.here)
-            read_all(values, 0, work.here, rule.q)
-            worth = q[greedy(q)]
+            read_all(values, 0, work.here, rule.live)
+            read_all(values, len(rule.live), work.here, rule.mean)
+            # The means pick the action, so that the luck of the live values is not passed on.
+            worth = live[greedy(mean if rule.double else live)]
             if action != NO_ACTION:
-                change = rate * (target - q[action])
-                if not is_sound(change, clock):
-                    return
-                if q[action] == worth:
-                    worth += rule.trace_decay * (target - worth)
-                for other in range(rule.n_actions):
-                    rule.changes[other] = change if other == action else SHARED * change
-                write_all(values, work.here, rule.changes)
+                _learn(rule, values, work, action, target - live[action])
+                worth += rule.trace_decay * (target - worth)
         serial, action = step["before"], step["action"]
         target = step["reward"] + rule.gamma * worth
+
+
+@helper
+def _learn(rule: Replay, values: Floats, work: Workspace, action: int, error: float) -> None:
+    tally, clock = rule.tally[0], work.clock[0]
+    noise = read_noise(values, work.here)
+    rate = clock["learning_rate"] / math.sqrt(1 + tally["recorded"] / rule.settling)
+    change = rate * trust(rule, noise) * error
+    if not is_sound(change, clock):
+        return
+    for other in range(rule.n_actions):
+        rule.changes[other] = change if other == action else rule.shared * change
+    tally["mean_error"] += (abs(error) - tally["mean_error"]) / min(1000, 1 + tally["recorded"] / 10)
+    surprise = abs(error) / (tally["mean_error"] * math.exp(max(noise, -30.0)) + 1e-300)
+    if noise < -3:  # quiet enough: a long silence must not make the next error seem vast
+        surprise = max(surprise, 1.0)
+    write_all(values, work.here, rule.changes, math.log1p(rule.noise_rate * (surprise - 1)))
+
+
+@helper
+def trust(rule: Replay, noise: float) -> float:
+    """The weight of an update. Noisy states count less, or they would blur their quiet neighbours.
+
+    It depends on the state alone, so a table's values stay unbiased.
+    """
+    return max(rule.floor, math.exp(-1.5 * max(noise, 0.0)))
+
+
+@helper
+def read_noise(values: Floats, features: Features) -> float:
+    noise = 0.0
+    for i in range(features.starts[-1]):
+        noise += features.weights[i] * values[features.rows[i], -1]
+    return noise
 
 
 @helper
@@ -175,11 +242,13 @@ def read_all(values: Floats, first: int, features: Features, q: Floats) -> None:
 
 
 @helper
-def write_all(values: Floats, features: Features, changes: Floats) -> None:
+def write_all(values: Floats, features: Features, changes: Floats, noise: float) -> None:
     """Eq. 3, scaled so that each action's value moves by exactly its change."""
     norm = 1e-300
     for i in range(features.starts[-1]):
         norm += features.weights[i] ** 2
+    for i in range(features.starts[-1]):
+        values[features.rows[i], -1] += features.weights[i] * (noise / norm)
     for block in range(len(changes) // 4):
         a, b = changes[4 * block] / norm, changes[4 * block + 1] / norm
         c, d = changes[4 * block + 2] / norm, changes[4 * block + 3] / norm

@@ -116,11 +116,9 @@ class GrowingSettings(Settings):
 
     DECLARED: ClassVar = ("angles", "action_repeat")
 
-    learning_rate: Schedule = 0.4
-    epsilon: Schedule = 0.05
     trace_decay: float = 0.8
     max_size: int = 100_000
-    replay_ratio: float = 4.0
+    replay_ratio: float = 8.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -138,7 +136,7 @@ class GrowingSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class SDMSettings(GrowingSettings):
     def scheme(self, n_actions: int) -> Scheme:
-        return Placement("threshold", 1, 0.4, "random", self.max_size, self.max_size)
+        return Placement("threshold", 1, 0.35, "random", self.max_size, self.max_size)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,6 +57,7 @@ class Observations:
                 f"{MAX_COORDINATES:,}, and no images. {_USE_DEEP_RL}"
             )
         self.is_vector = not self._leaves[0][0] and space.shape == (self.size,)
+        self.is_discrete = all(leaf.dtype.kind != "f" for _, leaf in self._leaves)
         self.categorical: Flags = np.repeat(
             [not isinstance(leaf, spaces.Box) or leaf.dtype == bool for _, leaf in self._leaves],
             sizes,

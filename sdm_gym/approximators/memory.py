@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -94,6 +94,7 @@ class Placement:
     eviction: str
     max_bank_size: int
     max_size: int
+    radius_per_cell: ClassVar = 1.0
 
     @staticmethod
     def published(

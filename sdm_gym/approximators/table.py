@@ -1,7 +1,7 @@
 """The owner of an approximator's arrays. Kernels never resize them; this does."""
 
 from threading import Lock
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from sdm_gym.arrays import Flags, Floats
 
 class Scheme(Protocol):
     """A kind of approximator, with its settings."""
+
+    radius_per_cell: ClassVar[float]  # the radius that generalises as far as one cell of a grid
 
     def headroom(self, n_banks: int) -> int:
         """The most rows that one env step can add."""

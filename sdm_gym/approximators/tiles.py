@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -62,6 +62,8 @@ class Tiling:
 
     n_tilings: int
     max_size: int
+
+    radius_per_cell: ClassVar = 0.5
 
     def headroom(self, n_banks: int) -> int:
         return 3 * n_banks * self.n_tilings
