@@ -18,6 +18,7 @@ from types import SimpleNamespace
 from typing import Any, Generic, Protocol, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import codegen, compiler, event
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.experimental import structref
@@ -155,9 +156,26 @@ def bind(entry: Callable[..., Any], content: Any, *examples: Any) -> Callable[..
     compiled: Any = entry
     if _holds_foreign_class(content):
         make_box, compiled = _uncached(make_box), _uncached(compiled)
-    make_box = _keeping_ctrl_c(_compile_for, make_box, content)
-    box = _keeping_ctrl_c(make_box, content, at_once=False)
-    return partial(_keeping_ctrl_c(_compile_for, compiled, box, *examples), box)
+    kinds = _kind((content, examples))
+    box = _keeping_ctrl_c(_code(make_box, kinds, content), content, at_once=False)
+    return partial(_code(compiled, kinds, box, *examples), box)
+
+
+_CODE: dict[Any, Callable[..., Any]] = {}
+
+
+def _code(entry: Any, kinds: Any, *examples: Any) -> Callable[..., Any]:
+    """Remembered here, since numba takes milliseconds to look up nested tuples."""
+    if (entry, kinds) not in _CODE:
+        _CODE[entry, kinds] = _keeping_ctrl_c(_compile_for, entry, *examples)
+    return _CODE[entry, kinds]
+
+
+def _kind(value: Any) -> Any:
+    """Values of one kind have one numba type."""
+    if type(value) is np.ndarray:
+        return value.dtype, value.ndim, value.flags.num
+    return (type(value), *map(_kind, value)) if isinstance(value, tuple) else numba.typeof(value)
 
 
 def _compile_for(entry: Any, *examples: Any) -> Any:
