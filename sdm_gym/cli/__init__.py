@@ -13,7 +13,7 @@ from sdm_gym import __version__
 
 # A command is a module here with a docstring, `add_arguments(parser)` and `run(args) -> status`.
 # It imports what is slow inside `run`, so that `--help` is quick.
-COMMANDS = ("train", "eval", "watch", "plot", "compare", "tune", "list")
+COMMANDS = ("train", "eval", "watch", "plot", "compare", "tune", "reproduce", "list")
 INTERRUPTED = 130
 
 
