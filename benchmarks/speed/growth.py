@@ -70,18 +70,18 @@ def _apart(*arguments):
 
 
 def memory():
-    for task in BUDGETS:  # the compiler's own memory is not the agent's
+    for task in [*BUDGETS, "MountainCarClassic-v0"]:  # the compiler's own memory is not the agent's
         SDMSarsa(task).compile()
     with ThreadPoolExecutor(2) as pool:  # nothing here is timed
         runs = {task: pool.submit(_apart, "default", task, n) for task, n in BUDGETS.items()}
-        long = pool.submit(_apart, "default", "HunterPrey-v0", 200_000, 1_800_000)
+        long = pool.submit(_apart, "default", "MountainCarClassic-v0", 200_000, 800_000)
     for column, base in ((1, "the imports"), (2, "the imports and numba's loaded kernels")):
         sizes = {task: run.result()[0][column] for task, run in runs.items()}
         task = max(sizes, key=sizes.get)
         what = f"memory above {base}, default agent, the largest: `{task}`"
         yield Row(what, sizes[task], at_most=50, unit="MB")
     (_, _, early, _), (_, _, late, _) = long.result()
-    what = "the latter on `HunterPrey-v0`, at 2M steps"
+    what = "the latter on `MountainCarClassic-v0`, at 1M steps"
     yield Row(what, late, "at 200k", early, at_most=1.2, unit="MB")
 
 

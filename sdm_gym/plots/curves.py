@@ -19,7 +19,8 @@ def plot_learning_curve(agent: Agent, ax: Axes | None = None, **line: Any) -> Ax
     ax, history = axes_or_current(ax), agent.history
     steps, returns = history["steps"], history["episode_return"]
     reach = len(steps) // _SMOOTHING
-    means = [returns[max(0, i - reach) : i + reach + 1].mean() for i in range(len(steps))]
+    # The window starts narrow, or it would credit the first episodes with later ones' returns.
+    means = [returns[max(0, i - reach) : i + min(i, reach) + 1].mean() for i in range(len(steps))]
     (drawn,) = ax.plot(steps, means, **line)
     ax.plot(steps, returns, ".", color=drawn.get_color(), markersize=3, alpha=0.3 if reach else 1)
     return _finish(ax, "return of training episodes", len(steps))

@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba_array
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from sdm_gym.agents import Agent
@@ -32,8 +33,11 @@ def plot_locations(agent: Agent, ax: Axes | None = None, **view: Unpack[View]) -
     everything = agent.locations()
     shown = _in_plane(everything, plane)
     centres, radii = (column[shown][:, plane.coordinates] for column in everything[:2])
+    boxed = np.isfinite(radii).all(axis=1)
+    handles = _draw_ticks(ax, centres[~boxed], radii[~boxed])
+    centres, radii = centres[boxed], radii[boxed]
     if isinstance(agent.settings, PaperSDMSettings):
-        group, names, title = everything.bank[shown], action_names(agent), "memory of"
+        group, names, title = everything.bank[shown][boxed], action_names(agent), "memory of"
     else:
         (group, names), title = _group_by_radii(radii), "radii"
     few = len(names) <= len(COLOURS)
@@ -43,15 +47,12 @@ def plot_locations(agent: Agent, ax: Axes | None = None, **view: Unpack[View]) -
         radii = np.c_[radii, np.full(len(radii), 0.3 / max(1, len(names)))]
         ax.set_yticks([])
 
-    boxed = np.isfinite(radii).all(axis=1)
-    _draw_boxes(ax, centres[boxed], radii[boxed], group[boxed], colours)
-    for axis, edge in enumerate([ax.get_xaxis_transform(), ax.get_yaxis_transform()]):
-        alone = ~np.isfinite(radii[:, 1 - axis])
-        marks = np.where(np.isfinite(radii[alone]), centres[alone], 0.015)
-        ax.scatter(*marks.T, marker="|_"[axis], color=colours[group[alone]], transform=edge)
+    _draw_boxes(ax, centres, radii, group, colours)
     if shown.any():
-        listed = np.unique(np.linspace(0, len(names) - 1, len(COLOURS)).round().astype(int))
-        side_legend(ax, [Patch(color=colours[i], label=names[i]) for i in listed], title)
+        listed = np.linspace(0, len(names) - 1, min(len(names), len(COLOURS))).round().astype(int)
+        side_legend(
+            ax, [*(Patch(color=colours[i], label=names[i]) for i in listed), *handles], title
+        )
     else:
         note(ax, "no location reaches this plane")
     ax.set_ylim(plane.extent[2:])
@@ -70,8 +71,18 @@ def _in_plane(locations: Locations, plane: Plane) -> Flags:
 
 def _group_by_radii(radii: Floats) -> tuple[Ints, list[str]]:
     kinds, group = np.unique(radii, axis=0, return_inverse=True)
-    names = [", ".join(f"±{r:.2g}" if r < math.inf else "any" for r in kind) for kind in kinds]
+    names = [", ".join(f"±{r:.2g}" for r in kind) for kind in kinds]
     return group.ravel(), names
+
+
+def _draw_ticks(ax: Axes, centres: Floats, radii: Floats) -> list[Any]:
+    """Mark locations that see one coordinate on its axis, and return their entry in the legend."""
+    if not len(centres):
+        return []
+    for axis, edge in enumerate([ax.get_xaxis_transform(), ax.get_yaxis_transform()]):
+        marks = np.where(np.isfinite(radii), centres, 0.01)[np.isfinite(radii[:, axis])]
+        ax.scatter(marks[:, 0], marks[:, 1], 25, "0.4", marker="|_"[axis], lw=0.5, transform=edge)
+    return [Line2D([], [], color="0.4", marker="|", linestyle="", label="one axis only")]
 
 
 def _draw_boxes(ax: Axes, centres: Floats, radii: Floats, group: Ints, colours: Floats) -> None:
