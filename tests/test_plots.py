@@ -129,7 +129,7 @@ def test_curves_follow_the_episodes(ax):
         (SDMSarsa, spaces.Discrete(5, start=-2), 12, "observation"),
         (SDMSarsa, spaces.Box(np.float32([[-1, 7, 0]]), np.float32([[1, 7, 1]])), 2, "[0, 0]"),
         (CMACSarsa.paper, spaces.Dict(a=spaces.MultiBinary(1), b=spaces.Box(0, 1)), 2, "['a'][0]"),
-        (SDMSarsa.paper, spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)]), 12, "[0]"),
+        (SDMSarsa.paper, spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)]), 2, "[0]"),
     ],
 )
 def test_every_kind_of_observation_has_a_map(make, space, n_actions, label):
