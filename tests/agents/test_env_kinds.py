@@ -195,3 +195,8 @@ def test_an_env_may_use_our_names_for_its_own_ends():
 
     agent = CMACSarsa.paper(Arm([0, 1], [2]), verbose=1).learn(5)
     assert (agent.settings.angles, agent.ep_info_buffer[0]["r"]) == ((), 2)
+
+
+def test_too_many_envs_are_refused():
+    with pytest.raises(ValueError, match=r"number of envs .* to 65,536"):
+        SDMSarsa(gym.make_vec("CartPole-v1", 65_537))
