@@ -63,7 +63,13 @@ class Evidence:
 
 @kernel
 def _explained(
-    columns: Floats, widths: Floats, actions: Ints, errors: Floats, halves: Ints, cells: Floats, discount: bool
+    columns: Floats,
+    widths: Floats,
+    actions: Ints,
+    errors: Floats,
+    halves: Ints,
+    cells: Floats,
+    discount: bool,
 ) -> tuple[float, int]:
     """Sum, over cells and over (cell, action) pairs, the product of the two halves' errors.
 

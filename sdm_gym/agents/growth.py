@@ -19,17 +19,15 @@ from sdm_gym.arrays import Floats, Ints, Records, Words
 
 FIRST_REVIEW = 100  # decisions
 REVIEW_GROWTH = 1.3
+ADDED_PER_REVIEW = 2
+MOST_ADDED = 64
 COARSEST = 2.0  # the radius at level 0, in standard deviations
 OUTGROWN = 2.5  # a bank is rebuilt when the data spread this much wider than it was made for
 SAMPLES = 16_000
+SAMPLES_PER_CELL = 12  # a finer bank waits for more data
+LOCATIONS_PER_CELL = 4  # about what a bank comes to hold
 CANDIDATES = 200
-MOST_ADDED = 64
 LARGEST_TABLE = 50_000
-BUDGET = 3500
-DISCOUNT = 8
-FIRSTLEVEL = 1
-ADD = 2
-PER_CELL = 12
 
 
 def next_review(decisions: int) -> int:
@@ -42,7 +40,7 @@ def most_banks(n_coordinates: int) -> int:
 
 def location_budget(decisions: int) -> float:
     """The size that new banks should stay within. Those already there go on filling."""
-    return min(BUDGET + decisions / 150, 30_000)
+    return min(3500 + decisions / 150, 30_000)
 
 
 def table_bank(observations: Observations) -> Floats:
@@ -61,7 +59,7 @@ def compile_kernels(table: Table, rule: Replay, clock: Records, rng: Words) -> N
 def review(
     table: Table, spreads: Floats, rule: Replay, clock: Records, rng: Words
 ) -> tuple[Table, Floats]:
-    """Rebuild outgrown banks, or else add the most useful new one.
+    """Rebuild outgrown banks, or else add the most useful new ones.
 
     `spreads[bank]` is the spread of the data that the bank was made for, or 0 if that is moot.
     """
@@ -79,7 +77,7 @@ def review(
         new = (radii * np.where(ratio > 0, ratio, 1))[~keep]
     elif not len(radii):
         new = ruler.radii(_first_designs(ruler.varying))
-    elif len(radii) < most_banks(radii.shape[1]):
+    elif len(radii) + ADDED_PER_REVIEW <= most_banks(radii.shape[1]):
         newer = draw.permutation(transitions[int(0.3 * len(transitions)) :])[:SAMPLES]
         room = location_budget(clock[0]["decisions"]) - table.store.size
         new = _most_useful(ruler, radii, _evidence(visit, newer), room, draw)
@@ -141,7 +139,7 @@ def _spread(states: Floats, geometry: Geometry) -> Floats:
 
 def _first_designs(varying: list[int]) -> list[Design]:
     """A bank for each coordinate alone, and a coarse one over all of them if they are few."""
-    alone = [Design((k,), FIRSTLEVEL) for k in varying]
+    alone = [Design((k,), 1) for k in varying]
     return alone if len(varying) > 4 or len(varying) == 1 else [Design(tuple(varying), 0), *alone]
 
 
@@ -161,16 +159,17 @@ def _evidence(visit: Revisit, transitions: Ints) -> Evidence:
 def _most_useful(
     ruler: Ruler, radii: Floats, evidence: Evidence, room: float, draw: np.random.Generator
 ) -> Floats:
-    """The radii of the one bank that explains the most and fits; none if none explains any."""
+    """The radii of the banks that explain the most and fit, if any explain some."""
     present = set(map(ruler.design, radii))
-    for design in sorted(present, key=lambda d: (len(d.coordinates) * (1 + d.level), d)):
-        if DISCOUNT and len(design.coordinates) <= DISCOUNT:
+    # Else a useless coordinate, whose own bank adds noise, would seem to explain that noise.
+    for design in sorted(present, key=lambda design: (design.level, design)):
+        if len(design.coordinates) == 1:
             evidence.discount(ruler.widths(design))
     designs = neighbours(present, ruler.varying, ruler.categorical)
     shortlist = [designs[i] for i in draw.permutation(len(designs))[:CANDIDATES]]
     chosen: list[Design] = []
-    for _ in range(ADD):
-        most_cells = max(min(room / 4, evidence.size / PER_CELL), 30)
+    for _ in range(ADDED_PER_REVIEW):
+        most_cells = max(min(room / LOCATIONS_PER_CELL, evidence.size / SAMPLES_PER_CELL), 30)
         scored = [(*evidence.explained(ruler.widths(design)), design) for design in shortlist]
         useful = sorted((s for s in scored if s[0] > 0 and s[1] < most_cells), reverse=True)
         if not useful:
@@ -178,5 +177,5 @@ def _most_useful(
         (_, n_cells, best), shortlist = useful[0], [design for *_, design in useful[1:30]]
         evidence.discount(ruler.widths(best))
         chosen.append(best)
-        room -= 4 * n_cells
+        room -= LOCATIONS_PER_CELL * n_cells
     return ruler.radii(chosen)

@@ -20,10 +20,19 @@ CAPACITY = 100_000  # decisions kept for replay
 STRETCH = 16
 _AVERAGE_EVERY = 32
 _LONGEST_HOLD = 64.0
+_NOISE_RATE = 0.03
 
 STEP = np.dtype([("before", "i8"), ("reward", "f8"), ("action", "i8"), ("terminal", "i8")])
 _LANE = np.dtype([("latest", "i8"), ("unlearned", "i8"), ("holding", "i8")])
-_TALLY = np.dtype([("recorded", "i8"), ("credit", "f8"), ("mean_error", "f8"), ("reward", "f8"), ("informed", "i8")])
+_TALLY = np.dtype(
+    [
+        ("recorded", "i8"),
+        ("credit", "f8"),
+        ("mean_error", "f8"),
+        ("reward", "f8"),
+        ("outcomes", "i8"),
+    ]
+)
 _NOTHING = -1
 
 
@@ -39,14 +48,14 @@ class Replay(NamedTuple):
     live: Floats  # scratch, per action and padded to a multiple of 4
     mean: Floats
     changes: Floats
+    # The method's constants. They are fields so that benchmarks/ablation.py can vary them.
     shared: float = 0.8  # of an update, what the other actions get too
-    noise_rate: float = 0.03
-    recent: float = 0.5  # of the replays, those drawn from the newest tenth
-    window: float = 0.08  # of the agent's life, what the running means span
+    recent: float = 0.5  # of the replays, those drawn from the newest tenth of the ring
+    window: float = 0.15  # of the agent's life, what the running means span
     settling: float = 50_000.0  # decisions until the step size starts to fall
-    double: bool = True
-    floor: float = 0.05
-    wander: float = 1.0
+    least_trust: float = 0.05
+    means_choose: bool = True
+    roams: bool = True
 
     @staticmethod
     def empty(
@@ -90,12 +99,12 @@ class Replay(NamedTuple):
             window = max(self.window * tally["recorded"], _AVERAGE_EVERY)
             _average(store, len(self.live), _AVERAGE_EVERY / window)
         epsilon = work.clock[0]["epsilon"]
-        if tally["informed"] < 2:
+        if self.roams and tally["outcomes"] < 2:
             # Every step so far has paid the same, so there is nothing to exploit: roam far.
             if lane["holding"] > 0 and arrival.action != NO_ACTION:
                 lane["holding"] -= 1
                 return arrival.action
-            if random(work.rng) < self.wander * epsilon:
+            if random(work.rng) < epsilon:
                 lane["holding"] = int(_LONGEST_HOLD ** random(work.rng)) - 1
                 return below(work.rng, self.n_actions)
         read_all(store.values, 0, work.there, self.live)
@@ -154,9 +163,9 @@ def _record(rule: Replay, x: Floats, arrival: Arrival) -> None:
 def _note_outcome(tally: Any, arrival: Arrival) -> None:
     """Count the different outcomes seen, up to 2. A terminal state is different enough."""
     if arrival.terminal:
-        tally["informed"] = 2
-    elif tally["informed"] == 0 or arrival.reward != tally["reward"]:
-        tally["informed"], tally["reward"] = min(tally["informed"] + 1, 2), arrival.reward
+        tally["outcomes"] = 2
+    elif tally["outcomes"] == 0 or arrival.reward != tally["reward"]:
+        tally["outcomes"], tally["reward"] = min(tally["outcomes"] + 1, 2), arrival.reward
 
 
 @helper
@@ -186,7 +195,7 @@ def _replay(
             read_all(values, 0, work.here, rule.live)
             read_all(values, len(rule.live), work.here, rule.mean)
             # The means pick the action, so that the luck of the live values is not passed on.
-            worth = live[greedy(mean if rule.double else live)]
+            worth = live[greedy(mean if rule.means_choose else live)]
             if action != NO_ACTION:
                 _learn(rule, values, work, action, target - live[action])
                 worth += rule.trace_decay * (target - worth)
@@ -204,11 +213,12 @@ def _learn(rule: Replay, values: Floats, work: Workspace, action: int, error: fl
         return
     for other in range(rule.n_actions):
         rule.changes[other] = change if other == action else rule.shared * change
-    tally["mean_error"] += (abs(error) - tally["mean_error"]) / min(1000, 1 + tally["recorded"] / 10)
+    span = min(1000, 1 + tally["recorded"] / 10)
+    tally["mean_error"] += (abs(error) - tally["mean_error"]) / span
     surprise = abs(error) / (tally["mean_error"] * math.exp(max(noise, -30.0)) + 1e-300)
     if noise < -3:  # quiet enough: a long silence must not make the next error seem vast
         surprise = max(surprise, 1.0)
-    write_all(values, work.here, rule.changes, math.log1p(rule.noise_rate * (surprise - 1)))
+    write_all(values, work.here, rule.changes, math.log1p(_NOISE_RATE * (surprise - 1)))
 
 
 @helper
@@ -217,7 +227,7 @@ def trust(rule: Replay, noise: float) -> float:
 
     It depends on the state alone, so a table's values stay unbiased.
     """
-    return max(rule.floor, math.exp(-1.5 * max(noise, 0.0)))
+    return max(rule.least_trust, math.exp(-1.5 * max(noise, 0.0)))
 
 
 @helper

@@ -116,7 +116,7 @@ class GrowingSettings(Settings):
 
     DECLARED: ClassVar = ("angles", "action_repeat")
 
-    trace_decay: float = 0.8
+    trace_decay: float = 0.65
     max_size: int = 100_000
     replay_ratio: float = 8.0
 
@@ -136,7 +136,7 @@ class GrowingSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class SDMSettings(GrowingSettings):
     def scheme(self, n_actions: int) -> Scheme:
-        return Placement("threshold", 1, 0.35, "random", self.max_size, self.max_size)
+        return Placement("threshold", 1, 0.3, "random", self.max_size, self.max_size)
 
 
 @dataclass(frozen=True, kw_only=True)
