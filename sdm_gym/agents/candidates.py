@@ -1,98 +1,72 @@
-"""Banks that could be added, and how much TD error each would explain."""
-
-import math
-from itertools import product
-from typing import NamedTuple
+"""Banks that could be added. A bank is its cell widths: infinite where it ignores a coordinate."""
 
 import numpy as np
 
-from sdm_gym.arrays import Flags, Floats, Ints
-from sdm_gym.jit import kernel
+from sdm_gym.approximators.geometry import CATEGORY_RADIUS, Geometry
+from sdm_gym.arrays import Floats
 
+COARSEST = 2.0  # the widest cell, in standard deviations
 MOST_COORDINATES = 8  # in one bank
-_MIX = np.uint64(0x9E3779B97F4A7C15)
-_PRIOR = 4.0  # samples of no error that each cell is taken to hold, so that thin cells count less
 
 
-class Design(NamedTuple):
-    """A bank: the coordinates that it sees, and how many times their radii have been halved."""
+class Candidates:
+    """Widths are the data's spread halved some number of times: that number is the level."""
 
-    coordinates: tuple[int, ...]
-    level: int
+    def __init__(self, states: Floats, geometry: Geometry) -> None:
+        self.spread = _spread(states, geometry)
+        self._categorical = geometry.categorical
+        self._varying = np.flatnonzero(self.spread)
+
+    def first(self) -> Floats:
+        """A bank for each coordinate alone, and a coarse one over all of them if they are few."""
+        alone = np.where(np.eye(len(self.spread))[self._varying], 1.0, -1.0)
+        together = np.where(self.spread > 0, 0.0, -1.0)[None]
+        wants_together = len(alone) <= 4 and len(alone) != 1
+        return self._widths(np.concatenate([together, alone]) if wants_together else alone)
+
+    def near(self, present: Floats, count: int, draw: np.random.Generator) -> Floats:
+        """Present banks made finer or coarser, given a coordinate more or less, or joined."""
+        size = len(self.spread)
+        levels = np.concatenate([self._levels(present), np.full((1, size), -1.0)])
+        one, other = levels[draw.integers(len(levels), size=(2, count))]
+        single = np.arange(size) == draw.choice(self._varying, (count, 1))
+        other = np.where(draw.random((count, 1)) < 0.6, np.where(single, 0, -1), other)
+        seen = np.where(
+            draw.random((count, 1)) < 0.2, (one >= 0) ^ (other >= 0), (one >= 0) | (other >= 0)
+        )
+        mean = one.clip(0).sum(axis=1) / (one >= 0).sum(axis=1).clip(1)
+        level = np.round(mean + draw.integers(-1, 2, count)).clip(0)
+        everything = np.where(self.spread > 0, np.arange(3.0)[:, None], -1)
+        return self._new(np.concatenate([np.where(seen, level[:, None], -1), everything]), present)
+
+    def variations(self, widths: Floats, present: Floats, draw: np.random.Generator) -> Floats:
+        """One bank with one coordinate a level finer or coarser; below level 0 it is ignored."""
+        steps = np.eye(len(widths))[draw.permutation(self._varying)[:32]]
+        return self._new(self._levels(widths) + np.concatenate([steps, -steps]), present)
+
+    def _new(self, levels: Floats, present: Floats) -> Floats:
+        levels = levels.clip(-1, np.where(self._categorical, 0, np.inf)) + 0.0
+        n_seen = (levels >= 0).sum(axis=1)
+        known = set(map(tuple, self._levels(present).tolist()))
+        fitting = levels[(n_seen > 0) & (n_seen <= MOST_COORDINATES)].tolist()
+        new = sorted(set(map(tuple, fitting)) - known)
+        return self._widths(np.reshape(new, (-1, len(self.spread))))
+
+    def _widths(self, levels: Floats) -> Floats:
+        widths = np.where(self._categorical, CATEGORY_RADIUS, COARSEST * self.spread / 2**levels)
+        return np.where(levels >= 0, widths, np.inf)
+
+    def _levels(self, widths: Floats) -> Floats:
+        """The nearest levels, and -1 for a coordinate that is ignored or constant."""
+        seen = np.isfinite(widths) & (self.spread > 0)
+        ratio = np.where(seen & ~self._categorical, COARSEST * self.spread / widths, 1.0)
+        return np.where(seen, np.log2(ratio).round().clip(0), -1.0)
 
 
-def neighbours(present: set[Design], varying: list[int], categorical: Flags) -> list[Design]:
-    """Each present bank finer or coarser, with a coordinate more or less, or joined to another."""
-    found: list[tuple[set[int], int]] = [(set(varying), level) for level in range(3)]
-    for coordinates, level in present | {Design((), 0), Design((), 1)}:
-        seen = set(coordinates)
-        found += [(seen, level + 1), (seen, level - 1)]
-        found += [(seen ^ {k}, level) for k in varying]
-        found += [(seen | {k}, level - 1) for k in varying]
-    for one, other in product(present, present):
-        found.append(({*one.coordinates, *other.coordinates}, min(one.level, other.level)))
-    continuous = set(np.flatnonzero(~categorical).tolist())
-    designs = {
-        Design(tuple(sorted(seen)), level if seen & continuous else 0)
-        for seen, level in found
-        if 0 < len(seen) <= MOST_COORDINATES and level >= 0
-    }
-    return sorted(designs - present)
-
-
-class Evidence:
-    """TD errors, split in two halves by time so that each half can be checked on the other."""
-
-    def __init__(self, states: Floats, actions: Ints, errors: Floats, halves: Ints) -> None:
-        errors = errors - (np.bincount(actions, errors) / np.bincount(actions).clip(1))[actions]
-        limit = np.quantile(np.abs(errors), 0.995) or np.abs(errors).max() or 1.0
-        errors = (errors / limit).clip(-1, 1)  # or a few outliers would make the choice
-        self.size = len(errors)
-        self._samples = actions, errors - errors.mean(), halves
-        self._columns = np.ascontiguousarray((states - states.mean(axis=0)).T)
-        self._cells = np.zeros((1 << (4 * len(errors)).bit_length(), 3))  # two sums, and a count
-
-    def explained(self, widths: Floats) -> tuple[float, int]:
-        """How much a grid with these cell widths explains, and how many of its cells are hit."""
-        return _explained(self._columns, widths, *self._samples, self._cells, False)
-
-    def discount(self, widths: Floats) -> None:
-        """Take out what this grid explains. A present bank can mend that much by itself."""
-        _explained(self._columns, widths, *self._samples, self._cells, True)
-
-
-@kernel
-def _explained(
-    columns: Floats,
-    widths: Floats,
-    actions: Ints,
-    errors: Floats,
-    halves: Ints,
-    cells: Floats,
-    discount: bool,
-) -> tuple[float, int]:
-    """Sum, over cells and over (cell, action) pairs, the product of the two halves' errors.
-
-    Noise cancels in that product, so a finer grid gains nothing by fitting it.
-    """
-    keys = np.zeros(len(errors), np.uint64)
-    for k in range(len(widths)):
-        if widths[k] < math.inf:
-            for i in range(len(keys)):
-                cell = math.floor(min(max(columns[k, i] / widths[k] + 0.37, -1e15), 1e15))
-                key = np.multiply(keys[i] ^ np.uint64(cell + 2**62), _MIX)
-                keys[i] = key ^ (key >> np.uint64(32))
-    mask, total, n_cells = np.uint64(len(cells) - 1), 0.0, 0
-    for by_action in range(2):
-        for i in range(len(keys)):
-            salt = np.multiply(np.uint64(by_action * (actions[i] + 1)), _MIX)
-            keys[i] = np.add(keys[i], salt) & mask
-            cells[keys[i], halves[i]] += errors[i]
-            cells[keys[i], 2] += 1
-        for i in range(len(keys) if discount else 0):
-            errors[i] -= (cells[keys[i], 0] + cells[keys[i], 1]) / (cells[keys[i], 2] + _PRIOR)
-        for key in keys:
-            n_cells += int(cells[key, 2] > 0 and not by_action)
-            total += cells[key, 0] * cells[key, 1] / (cells[key, 2] + _PRIOR)
-            cells[key, 0] = cells[key, 1] = cells[key, 2] = 0.0
-    return total, n_cells
+def _spread(states: Floats, geometry: Geometry) -> Floats:
+    """Standard deviations: exactly 0 for a constant, and about the circular mean for an angle."""
+    offsets = states - states[0]
+    turns = np.exp(1j * offsets[:, geometry.angular])
+    offsets[:, geometry.angular] = np.angle(turns * turns.mean(axis=0).conj())
+    unit = np.abs(offsets).max(axis=0).clip(1e-300)  # squares of raw values could overflow
+    return np.array((offsets / unit).std(axis=0) * unit)

@@ -8,12 +8,13 @@ import math
 
 import numpy as np
 
-from sdm_gym.agents.candidates import Design, Evidence, neighbours
+from sdm_gym.agents.candidates import Candidates
+from sdm_gym.agents.evidence import Evidence
 from sdm_gym.agents.replay import Replay
 from sdm_gym.agents.revisit import Revisit
 from sdm_gym.agents.rule import NO_ACTION
 from sdm_gym.agents.spaces import Observations
-from sdm_gym.approximators.geometry import CATEGORY_RADIUS, Geometry
+from sdm_gym.approximators.geometry import CATEGORY_RADIUS
 from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Ints, Records, Words
 
@@ -21,12 +22,12 @@ FIRST_REVIEW = 100  # decisions
 REVIEW_GROWTH = 1.3
 ADDED_PER_REVIEW = 2
 MOST_ADDED = 64
-COARSEST = 2.0  # the radius at level 0, in standard deviations
 OUTGROWN = 2.5  # a bank is rebuilt when the data spread this much wider than it was made for
 SAMPLES = 16_000
 SAMPLES_PER_CELL = 12  # a finer bank waits for more data
 LOCATIONS_PER_CELL = 4  # about what a bank comes to hold
 CANDIDATES = 200
+CLIMBS = 3
 LARGEST_TABLE = 50_000
 
 
@@ -53,7 +54,7 @@ def table_bank(observations: Observations) -> Floats:
 def compile_kernels(table: Table, rule: Replay, clock: Records, rng: Words) -> None:
     Revisit(table, rule, clock, rng)
     one = np.zeros(1, np.int64)
-    Evidence(np.zeros((1, 1)), one, np.zeros(1), one).explained(np.ones(1))
+    Evidence(np.zeros((1, 1)), one, np.zeros(1), one).discount(np.ones(1))
 
 
 def review(
@@ -67,20 +68,25 @@ def review(
     transitions = _transitions(rule)
     if not len(transitions):
         return table, spreads
-    states = rule.states[draw.permutation(transitions)[:SAMPLES] % len(rule.states)]
-    ruler = Ruler(states, table)
+    sample = rule.steps[draw.permutation(transitions)[:SAMPLES] % len(rule.steps)]
+    states = rule.states[sample["before"] % len(rule.states)]
+    candidates = Candidates(states, table.geometry)
+    per_cell = np.where(table.geometry.categorical, 1.0, table.scheme.radius_per_cell)
     visit, radii = Revisit(table, rule, clock, rng), table.geometry.radii
 
-    ratio = np.divide(ruler.spread, spreads, out=np.ones_like(spreads), where=spreads > 0)
+    ratio = np.divide(candidates.spread, spreads, out=np.ones_like(spreads), where=spreads > 0)
     keep = ~(ratio > OUTGROWN).any(axis=1)
     if not keep.all():
         new = (radii * np.where(ratio > 0, ratio, 1))[~keep]
     elif not len(radii):
-        new = ruler.radii(_first_designs(ruler.varying))
-    elif len(radii) + ADDED_PER_REVIEW <= most_banks(radii.shape[1]):
+        new = candidates.first() * per_cell
+    elif candidates.spread.any() and len(radii) + ADDED_PER_REVIEW <= most_banks(radii.shape[1]):
         newer = draw.permutation(transitions[int(0.3 * len(transitions)) :])[:SAMPLES]
         room = location_budget(clock[0]["decisions"]) - table.store.size
-        new = _most_useful(ruler, radii, _evidence(visit, newer), room, draw)
+        new = (
+            _most_useful(candidates, radii / per_cell, _evidence(visit, newer), room, draw)
+            * per_cell
+        )
     else:
         new = radii[:0]
     if len(new):
@@ -89,7 +95,7 @@ def review(
         visit.read(states)  # new banks place their locations, which hold 0 and so change nothing
         if before is not None:
             visit.imitate(states, before)
-    made_for = np.where(np.isfinite(new) & ~table.geometry.categorical, ruler.spread, 0.0)
+    made_for = np.where(np.isfinite(new) & ~table.geometry.categorical, candidates.spread, 0.0)
     return visit.table, np.concatenate([spreads[keep], made_for])
 
 
@@ -99,48 +105,6 @@ def _transitions(rule: Replay) -> Ints:
     serials = np.arange(max(0, recorded - len(rule.steps)), recorded)
     steps = rule.steps[serials % len(rule.steps)]
     return serials[(steps["action"] != NO_ACTION) & (steps["before"] >= serials[:1].sum())]
-
-
-class Ruler:
-    """Converts between designs and radii, at the present spread of the data."""
-
-    def __init__(self, states: Floats, table: Table) -> None:
-        self.categorical = table.geometry.categorical
-        self.spread = _spread(states, table.geometry)
-        self.varying: list[int] = np.flatnonzero(self.spread).tolist()
-        self._radius_per_cell = table.scheme.radius_per_cell
-
-    def widths(self, design: Design) -> Floats:
-        widths, seen = np.full(len(self.spread), np.inf), list(design.coordinates)
-        scaled = COARSEST * self.spread[seen] / 2**design.level
-        widths[seen] = np.where(self.categorical[seen], CATEGORY_RADIUS, scaled)
-        return widths
-
-    def radii(self, designs: list[Design]) -> Floats:
-        widths = np.array([self.widths(design) for design in designs]).reshape(-1, len(self.spread))
-        return np.where(self.categorical, widths, widths * self._radius_per_cell)
-
-    def design(self, radii: Floats) -> Design:
-        seen = np.isfinite(radii) & (self.spread > 0)
-        scaled = seen & ~self.categorical
-        levels = np.log2(COARSEST * self._radius_per_cell * self.spread[scaled] / radii[scaled])
-        level = round(levels.mean()) if len(levels) else 0
-        return Design(tuple(np.flatnonzero(seen).tolist()), level)
-
-
-def _spread(states: Floats, geometry: Geometry) -> Floats:
-    """Standard deviations: exactly 0 for a constant, and about the circular mean for an angle."""
-    offsets = states - states[0]
-    turns = np.exp(1j * offsets[:, geometry.angular])
-    offsets[:, geometry.angular] = np.angle(turns * turns.mean(axis=0).conj())
-    unit = np.abs(offsets).max(axis=0).clip(1e-300)  # squares of raw values could overflow
-    return np.array((offsets / unit).std(axis=0) * unit)
-
-
-def _first_designs(varying: list[int]) -> list[Design]:
-    """A bank for each coordinate alone, and a coarse one over all of them if they are few."""
-    alone = [Design((k,), 1) for k in varying]
-    return alone if len(varying) > 4 or len(varying) == 1 else [Design(tuple(varying), 0), *alone]
 
 
 def _evidence(visit: Revisit, transitions: Ints) -> Evidence:
@@ -157,25 +121,29 @@ def _evidence(visit: Revisit, transitions: Ints) -> Evidence:
 
 
 def _most_useful(
-    ruler: Ruler, radii: Floats, evidence: Evidence, room: float, draw: np.random.Generator
+    candidates: Candidates,
+    present: Floats,
+    evidence: Evidence,
+    room: float,
+    draw: np.random.Generator,
 ) -> Floats:
-    """The radii of the banks that explain the most and fit, if any explain some."""
-    present = set(map(ruler.design, radii))
+    """The widths of the new banks that explain the most and fit, if any explain some."""
     # Else a useless coordinate, whose own bank adds noise, would seem to explain that noise.
-    for design in sorted(present, key=lambda design: (design.level, design)):
-        if len(design.coordinates) == 1:
-            evidence.discount(ruler.widths(design))
-    designs = neighbours(present, ruler.varying, ruler.categorical)
-    shortlist = [designs[i] for i in draw.permutation(len(designs))[:CANDIDATES]]
-    chosen: list[Design] = []
+    for widths in present[np.isfinite(present).sum(axis=1) == 1]:
+        evidence.discount(widths)
+    shortlist, banks = candidates.near(present, CANDIDATES, draw), present
     for _ in range(ADDED_PER_REVIEW):
         most_cells = max(min(room / LOCATIONS_PER_CELL, evidence.size / SAMPLES_PER_CELL), 30)
-        scored = [(*evidence.explained(ruler.widths(design)), design) for design in shortlist]
-        useful = sorted((s for s in scored if s[0] > 0 and s[1] < most_cells), reverse=True)
-        if not useful:
+        ranked = evidence.ranked(shortlist, most_cells)
+        if not ranked:
             break
-        (_, n_cells, best), shortlist = useful[0], [design for *_, design in useful[1:30]]
-        evidence.discount(ruler.widths(best))
-        chosen.append(best)
-        room -= LOCATIONS_PER_CELL * n_cells
-    return ruler.radii(chosen)
+        best, shortlist = ranked[0], np.array([verdict.widths for verdict in ranked[1:30]])
+        for _ in range(CLIMBS):
+            rivals = evidence.ranked(candidates.variations(best.widths, banks, draw), most_cells)
+            if not rivals or rivals[0].explained <= best.explained:
+                break
+            best = rivals[0]
+        evidence.discount(best.widths)
+        banks = np.concatenate([banks, best.widths[None]])
+        room -= LOCATIONS_PER_CELL * best.n_cells
+    return banks[len(present) :]

@@ -81,7 +81,8 @@ class Replay(NamedTuple):
     ) -> int:
         lane, tally, store = self.lanes[arrival.lane], self.tally[0], approximator.store
         _record(self, x, arrival)
-        settle(approximator, work, x)
+        if not arrival.terminal:
+            settle(approximator, work, x)
         if arrival.action != NO_ACTION:
             lane["unlearned"] += 1
             tally["credit"] += self.replay_ratio
@@ -98,6 +99,8 @@ class Replay(NamedTuple):
         if tally["recorded"] % _AVERAGE_EVERY == 0:
             window = max(self.window * tally["recorded"], _AVERAGE_EVERY)
             _average(store, len(self.live), _AVERAGE_EVERY / window)
+        if arrival.last:
+            return 0
         epsilon = work.clock[0]["epsilon"]
         if self.roams and tally["outcomes"] < 2:
             # Every step so far has paid the same, so there is nothing to exploit: roam far.
