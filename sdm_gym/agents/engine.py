@@ -38,7 +38,7 @@ class Engine:
         self, settings: Settings, observations: Observations, n_actions: int, seed: int | None
     ) -> None:
         self.settings, self.n_actions, size = settings, n_actions, observations.size
-        self.rule = settings.rule(size, n_actions)
+        self.rule = settings.rule(observations, n_actions)
         geometry = settings.geometry(observations, n_actions)
         self.table = Table(
             settings.scheme(n_actions), geometry, Store.empty(size, self.rule.columns())
@@ -50,7 +50,7 @@ class Engine:
         self.spreads = np.zeros_like(geometry.radii)  # of the data, when each bank was made
         self.episodes, self.cursor = np.zeros(1024, EPISODE), np.zeros(1, CURSOR)
         self.cursor["max_episodes"] = len(self.episodes)
-        grows = isinstance(self.rule, Replay)
+        grows = isinstance(self.rule, Replay) and not self.rule.exact
         self.cursor["max_decisions"] = growth.FIRST_REVIEW if grows else 2**62
         self.set_lanes(1)
 

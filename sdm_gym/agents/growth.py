@@ -14,7 +14,6 @@ from sdm_gym.agents.replay import Replay
 from sdm_gym.agents.revisit import Revisit
 from sdm_gym.agents.rule import NO_ACTION
 from sdm_gym.agents.spaces import Observations
-from sdm_gym.approximators.geometry import CATEGORY_RADIUS
 from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Ints, Records, Words
 
@@ -28,7 +27,7 @@ SAMPLES_PER_CELL = 12  # a finer bank waits for more data
 LOCATIONS_PER_CELL = 4  # about what a bank comes to hold
 CANDIDATES = 200
 CLIMBS = 3
-LARGEST_TABLE = 50_000
+LARGEST_TABLE = 5_000
 
 
 def next_review(decisions: int) -> int:
@@ -44,11 +43,12 @@ def location_budget(decisions: int) -> float:
     return min(3500 + decisions / 150, 30_000)
 
 
-def table_bank(observations: Observations) -> Floats:
-    """A small discrete problem gets a location for each state. Any other starts with no bank."""
+def is_small(observations: Observations) -> bool:
+    """Whether to give each state a location of its own, and grow nothing else."""
     low, high = observations.declared
-    is_small = observations.is_discrete and np.log(high - low + 1).sum() <= math.log(LARGEST_TABLE)
-    return np.full((int(is_small), observations.size), CATEGORY_RADIUS)
+    if observations.size == 1 and observations.categorical[0]:
+        return True
+    return observations.is_discrete and np.log(high - low + 1).sum() <= math.log(LARGEST_TABLE)
 
 
 def compile_kernels(table: Table, rule: Replay, clock: Records, rng: Words) -> None:
@@ -68,20 +68,21 @@ def review(
     transitions = _transitions(rule)
     if not len(transitions):
         return table, spreads
-    sample = rule.steps[draw.permutation(transitions)[:SAMPLES] % len(rule.steps)]
+    n_samples = min(SAMPLES, SAMPLES * 1000 // rule.n_actions)  # each holds every action's value
+    sample = rule.steps[draw.permutation(transitions)[:n_samples] % len(rule.steps)]
     states = rule.states[sample["before"] % len(rule.states)]
     candidates = Candidates(states, table.geometry)
     per_cell = np.where(table.geometry.categorical, 1.0, table.scheme.radius_per_cell)
     visit, radii = Revisit(table, rule, clock, rng), table.geometry.radii
 
     ratio = np.divide(candidates.spread, spreads, out=np.ones_like(spreads), where=spreads > 0)
-    keep = ~(ratio > OUTGROWN).any(axis=1)
+    keep = ratio.max(axis=1) <= OUTGROWN
     if not keep.all():
         new = (radii * np.where(ratio > 0, ratio, 1))[~keep]
     elif not len(radii):
         new = candidates.first() * per_cell
     elif candidates.spread.any() and len(radii) + ADDED_PER_REVIEW <= most_banks(radii.shape[1]):
-        newer = draw.permutation(transitions[int(0.3 * len(transitions)) :])[:SAMPLES]
+        newer = draw.permutation(transitions[int(0.3 * len(transitions)) :])[:n_samples]
         room = location_budget(clock[0]["decisions"]) - table.store.size
         new = (
             _most_useful(candidates, radii / per_cell, _evidence(visit, newer), room, draw)
@@ -102,9 +103,10 @@ def review(
 def _transitions(rule: Replay) -> Ints:
     """The serial numbers of the stored states whose step, and the state before it, are stored."""
     recorded = int(rule.tally[0]["recorded"])
-    serials = np.arange(max(0, recorded - len(rule.steps)), recorded)
+    oldest = max(0, recorded - len(rule.steps))
+    serials = np.arange(oldest, recorded)
     steps = rule.steps[serials % len(rule.steps)]
-    return serials[(steps["action"] != NO_ACTION) & (steps["before"] >= serials[:1].sum())]
+    return np.extract((steps["action"] != NO_ACTION) & (steps["before"] >= oldest), serials)
 
 
 def _evidence(visit: Revisit, transitions: Ints) -> Evidence:

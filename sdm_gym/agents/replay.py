@@ -27,9 +27,9 @@ _LANE = np.dtype([("latest", "i8"), ("unlearned", "i8"), ("holding", "i8")])
 _TALLY = np.dtype(
     [
         ("recorded", "i8"),
-        ("credit", "f8"),
+        ("credit", "f8"),  # replays that are due
         ("mean_error", "f8"),
-        ("reward", "f8"),
+        ("reward", "f8"),  # the latest
         ("outcomes", "i8"),
     ]
 )
@@ -48,6 +48,7 @@ class Replay(NamedTuple):
     live: Floats  # scratch, per action and padded to a multiple of 4
     mean: Floats
     changes: Floats
+    exact: bool = False  # a return stops at an exploring action, which would bias it
     # The method's constants. They are fields so that benchmarks/ablation.py can vary them.
     shared: float = 0.8  # of an update, what the other actions get too
     recent: float = 0.5  # of the replays, those drawn from the newest tenth of the ring
@@ -127,6 +128,10 @@ class Replay(NamedTuple):
     def location_values(self, store: Store) -> Floats:
         return store.values[:, len(self.live) :][:, : self.n_actions].copy()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        states = self.stored_states()  # the rest of the ring can be hundreds of megabytes of 0
+        return _refilled, (tuple(self._replace(states=states, steps=self.steps[: len(states)])),)
+
     def stored_states(self) -> Floats:
         return self.states[: self.tally[0]["recorded"]]
 
@@ -147,6 +152,13 @@ class Replay(NamedTuple):
         in_range("steps", steps["before"], _NOTHING, recorded - 1)
         in_range("replay_lanes", self.lanes["latest"], _NOTHING, recorded - 1)
         in_range("replay_lanes", self.lanes["unlearned"], 0, STRETCH)
+
+
+def _refilled(fields: tuple[Any, ...]) -> Replay:
+    rule = Replay._make(fields)
+    states, steps = np.zeros((CAPACITY, rule.states.shape[1])), np.zeros(CAPACITY, STEP)
+    states[: len(rule.states)], steps[: len(rule.steps)] = rule.states, rule.steps
+    return rule._replace(states=states, steps=steps)
 
 
 @helper
@@ -201,7 +213,8 @@ def _replay(
             worth = live[greedy(mean if rule.means_choose else live)]
             if action != NO_ACTION:
                 _learn(rule, values, work, action, target - live[action])
-                worth += rule.trace_decay * (target - worth)
+                if not rule.exact or live[action] >= worth:
+                    worth += rule.trace_decay * (target - worth)
         serial, action = step["before"], step["action"]
         target = step["reward"] + rule.gamma * worth
 

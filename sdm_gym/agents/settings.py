@@ -75,7 +75,7 @@ class Settings:
             raise TypeError(f"Unknown setting {name!r}.{hint} This agent takes {', '.join(names)}.")
         return cls(**keywords)
 
-    def rule(self, n_coordinates: int, n_actions: int) -> Rule:
+    def rule(self, observations: Observations, n_actions: int) -> Rule:
         raise NotImplementedError
 
     def scheme(self, n_actions: int) -> Scheme:
@@ -124,13 +124,15 @@ class GrowingSettings(Settings):
         super().__post_init__()
         self._keep("replay_ratio", checks.number("replay_ratio", self.replay_ratio, 0, 1000))
 
-    def rule(self, n_coordinates: int, n_actions: int) -> Rule:
-        return Replay.empty(
-            n_coordinates, n_actions, self.gamma, self.trace_decay, self.replay_ratio
+    def rule(self, observations: Observations, n_actions: int) -> Rule:
+        rule = Replay.empty(
+            observations.size, n_actions, self.gamma, self.trace_decay, self.replay_ratio
         )
+        # What speeds up generalisation also biases it, and a table should be exact.
+        return rule._replace(shared=0.0, exact=True) if growth.is_small(observations) else rule
 
     def first_radii(self, observations: Observations, n_actions: int) -> Floats:
-        return growth.table_bank(observations)
+        return np.full((int(growth.is_small(observations)), observations.size), CATEGORY_RADIUS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -228,8 +230,10 @@ class PaperSDMSettings(PaperSettings):
         if self.allocation == "none" and not self.prefill:
             raise ValueError("With allocation='none' the memory would stay empty: set prefill=True")
 
-    def rule(self, n_coordinates: int, n_actions: int) -> Rule:
-        return self._sarsa(n_coordinates, n_actions, True, 1.0, bool(self.allocate_on_prediction))
+    def rule(self, observations: Observations, n_actions: int) -> Rule:
+        return self._sarsa(
+            observations.size, n_actions, True, 1.0, bool(self.allocate_on_prediction)
+        )
 
     def scheme(self, n_actions: int) -> Scheme:
         return Placement.published(
@@ -269,9 +273,9 @@ class PaperCMACSettings(PaperSettings):
         self._keep("n_tiles", checks.plain_numbers("n_tiles", self.n_tiles))
         self._keep("n_tilings", checks.whole("n_tilings", self.n_tilings, 1, checks.MAX_TILINGS))
 
-    def rule(self, n_coordinates: int, n_actions: int) -> Rule:
+    def rule(self, observations: Observations, n_actions: int) -> Rule:
         # The gain makes the learning rate the share of the error that one update corrects.
-        return self._sarsa(n_coordinates, n_actions, False, float(self.n_tilings), False)
+        return self._sarsa(observations.size, n_actions, False, float(self.n_tilings), False)
 
     def scheme(self, n_actions: int) -> Scheme:
         return Tiling(self.n_tilings, self.max_size)

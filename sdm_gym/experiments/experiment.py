@@ -60,6 +60,7 @@ class Agent(Table):
     settings_file: str | None = None  # written by `tune`; `settings` go on top
     steps: PositiveInt | None = None
     seeds: Seeds | None = None
+    checkpoints: list[PositiveInt] | None = None
 
 
 Agents = Annotated[dict[str, Agent], BeforeValidator(_names_to_tables)]
@@ -92,11 +93,12 @@ class Task(_Protocol):
         keywords = ", ".join(f"{key}={value}" for key, value in self.env_kwargs.items())
         return self.name or (f"{self.env} ({keywords})" if keywords else self.env)
 
-    def episodes_by_checkpoint(self, steps: int) -> dict[int, int]:
+    def episodes_by_checkpoint(self, agent: Agent) -> dict[int, int]:
+        steps = agent.steps or self.steps
         ladder = [rung * 10**power for power in range(len(str(steps))) for rung in _LADDER]
         curve = [s for s in ladder if s >= steps / 100]
-        if self.checkpoints is not None:
-            curve = self.checkpoints
+        for given in (self.checkpoints, agent.checkpoints):
+            curve = curve if given is None else given
         episodes = dict.fromkeys(curve, self.curve_episodes or self.episodes)
         episodes |= dict.fromkeys([*self.targets, steps], self.episodes)
         return {s: episodes[s] for s in sorted(episodes) if s <= steps}
@@ -151,7 +153,7 @@ class Experiment(_Protocol):
                     agent=kind,
                     settings=with_presets(kind, task.env, task.env_kwargs, _settings(name, agent)),
                     seed=0,
-                    checkpoints=task.episodes_by_checkpoint(agent.steps or task.steps),
+                    checkpoints=task.episodes_by_checkpoint(agent),
                     test_seed=task.test_seed,
                     final_starts=task.final_starts,
                 )

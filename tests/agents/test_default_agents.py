@@ -73,10 +73,7 @@ def test_truncation_does_not_cut_the_value_short(kind, space):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_small_discrete_problem_is_learned_as_a_table_would(kind, request):
-    if "paper" not in kind:
-        reason = "uncut lambda-returns and updates shared between actions bias a table's values"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_a_small_discrete_problem_is_learned_as_a_table_would(kind):
     env = gym.make("CliffWalking-v1", max_episode_steps=100)
     agent = KINDS[kind](env, gamma=0.9, epsilon=0, seed=0).learn(15_000)
     assert greedy_return(agent, env, 1) == -13

@@ -114,8 +114,6 @@ def test_a_space_that_cannot_be_served_is_refused_with_the_reason(given, message
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("size", "n_actions"), [(1000, 2), (1, 10_000), (50, 1000)])
 def test_spaces_at_the_limits_are_served(kind, size, n_actions):
-    if size == 1000 and "paper" not in kind:
-        pytest.xfail("a review lists every pair of coordinates, which takes minutes")
     points = np.random.default_rng(0).random((4, size))
     wide = {"space": spaces.Box(0, 1, (size,)), "action_space": spaces.Discrete(n_actions)}
     agent = KINDS[kind](Script(points, [1, 1, 1], **wide), seed=0).learn(600)
