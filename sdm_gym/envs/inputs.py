@@ -31,7 +31,7 @@ def start_observation(values: Any, space: spaces.Box) -> Floats:
 class DiscreteActions:
     """Turns the actions of a Discrete space into the ints that `move` takes."""
 
-    def __init__(self, space: spaces.Discrete[Any]) -> None:
+    def __init__(self, space: "spaces.Discrete[Any]") -> None:
         self.space = space
         self.example = self.first = int(space.start)
         self.last = self.first + int(space.n) - 1
