@@ -81,13 +81,11 @@ def review(
         new = (radii * np.where(ratio > 0, ratio, 1))[~keep]
     elif not len(radii):
         new = candidates.first() * per_cell
-    elif candidates.spread.any() and len(radii) + ADDED_PER_REVIEW <= most_banks(radii.shape[1]):
+    elif candidates.spread.any() and _can_grow(table):
         newer = draw.permutation(transitions[int(0.3 * len(transitions)) :])[:n_samples]
         room = location_budget(clock[0]["decisions"]) - table.store.size
-        new = (
-            _most_useful(candidates, radii / per_cell, _evidence(visit, newer), room, draw)
-            * per_cell
-        )
+        evidence = _evidence(visit, newer)
+        new = _most_useful(candidates, radii / per_cell, evidence, room, draw) * per_cell
     else:
         new = radii[:0]
     if len(new):
@@ -98,6 +96,13 @@ def review(
             visit.imitate(states, before)
     made_for = np.where(np.isfinite(new) & ~table.geometry.categorical, candidates.spread, 0.0)
     return visit.table, np.concatenate([spreads[keep], made_for])
+
+
+def _can_grow(table: Table) -> bool:
+    n_banks, n_coordinates = table.geometry.radii.shape
+    wanted, scheme = n_banks + ADDED_PER_REVIEW, table.scheme
+    # A full CMAC shares rows, and its updates diverge if the tiles of one state share many.
+    return wanted <= most_banks(n_coordinates) and scheme.headroom(wanted) <= scheme.max_size
 
 
 def _transitions(rule: Replay) -> Ints:

@@ -138,13 +138,22 @@ class GrowingSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class SDMSettings(GrowingSettings):
     def scheme(self, n_actions: int) -> Scheme:
-        return Placement("threshold", 1, 0.3, "random", self.max_size, self.max_size)
+        return Placement(
+            allocation="threshold",
+            min_active=1,
+            max_similarity=0.3,
+            eviction="random",
+            max_bank_size=self.max_size,
+            max_size=self.max_size,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class CMACSettings(GrowingSettings):
-    """Attributes:
-    n_tilings: Tilings in each bank.
+    """The default CMAC.
+
+    Attributes:
+        n_tilings: Tilings in each bank.
     """
 
     n_tilings: int = 4
@@ -155,6 +164,12 @@ class CMACSettings(GrowingSettings):
 
     def scheme(self, n_actions: int) -> Scheme:
         return Tiling(self.n_tilings, self.max_size)
+
+    def first_radii(self, observations: Observations, n_actions: int) -> Floats:
+        # The first review adds this many banks, whether or not they fit.
+        least = self.scheme(n_actions).headroom(observations.size + 1)
+        checks.whole("With these observations and n_tilings, max_size", self.max_size, least)
+        return super().first_radii(observations, n_actions)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,13 +221,15 @@ class PaperSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class PaperSDMSettings(PaperSettings):
-    """Attributes:
-    radii: The paper's beta; by default a tenth of each coordinate's range.
-    min_active: The paper's N.
-    allocation: "n_based", "threshold" (Forbes's rule) or "none".
-    eviction: At `max_size`: "random", or "error" for the least Eq. 6 error.
-    prefill: Start with `max_size` locations for each action, uniform within the bounds.
-    allocate_on_prediction: Also allocate for every action when choosing one while learning.
+    """The published SDM.
+
+    Attributes:
+        radii: The paper's beta; by default a tenth of each coordinate's range.
+        min_active: The paper's N.
+        allocation: "n_based", "threshold" (Forbes's rule) or "none".
+        eviction: At `max_size`: "random", or "error" for the least Eq. 6 error.
+        prefill: Start with `max_size` locations for each action, uniform within the bounds.
+        allocate_on_prediction: Also allocate for every action when choosing one while learning.
     """
 
     radii: Any = None
@@ -260,9 +277,11 @@ class PaperSDMSettings(PaperSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class PaperCMACSettings(PaperSettings):
-    """Attributes:
-    n_tilings: How many offset grids there are.
-    n_tiles: Tiles across the range of each coordinate; one number, or one for each.
+    """The published CMAC.
+
+    Attributes:
+        n_tilings: How many offset grids there are.
+        n_tiles: Tiles across the range of each coordinate; one number, or one for each.
     """
 
     n_tilings: int = 8

@@ -15,6 +15,10 @@ class Scheme(Protocol):
 
     radius_per_cell: ClassVar[float]  # the radius that generalises as far as one cell of a grid
 
+    @property
+    def max_size(self) -> int:
+        """The most rows that all banks together may hold."""
+
     def headroom(self, n_banks: int) -> int:
         """The most rows that one env step can add."""
 
