@@ -15,6 +15,7 @@ MAX_LOCATIONS = 100_000_000
 MAX_MIN_ACTIVE = 1_000
 MAX_TILINGS = 1_024
 MAX_ENVS = 65_536
+MAX_EPISODES = 1_000_000  # in one test of a policy
 
 
 def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
@@ -77,7 +78,9 @@ def bounds(value: Any, count: int) -> Floats:
 def angles(value: Any, count: int) -> tuple[int, ...]:
     """Positions of coordinates."""
     if np.ndim(value) != 1:
-        raise ValueError(f"angles must list the positions of the angles, not {value!r}")
+        raise ValueError(
+            f"angles must list the positions of the angles, such as [2], not {value!r}"
+        )
     return tuple(whole("each position in angles", index, 0, count - 1) for index in value)
 
 

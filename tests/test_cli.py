@@ -149,6 +149,7 @@ def test_a_failed_run_shows_in_the_status_and_the_rest_are_reported(cli):
         ("train nowhere:Env-v0", "nowhere"),
         ("train HunterPrey-v0 --steps 0", "--steps"),
         ("train HunterPrey-v0 --steps nan", "--steps"),
+        ("train HunterPrey-v0 --episodes 1e12", "1,000,000"),
         ("train HunterPrey-v0 --seed -1", "--seed"),
         ("train HunterPrey-v0 --set epsilon", "NAME=VALUE"),
         ("train HunterPrey-v0 --set epsilom=0.1", "did you mean 'epsilon'"),

@@ -16,10 +16,10 @@ _DTYPES = tuple({str(np.dtype(code)) for code in "?bBhHiIlLefdg"})
 Path = tuple[str | int, ...]
 
 
-def _leaves(space: spaces.Space[Any], path: Path = ()) -> list[tuple[Path, Any]]:
+def leaves(space: spaces.Space[Any], path: Path = ()) -> list[tuple[Path, Any]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        return [leaf for key, part in parts for leaf in _leaves(part, (*path, key))]
+        return [leaf for key, part in parts for leaf in leaves(part, (*path, key))]
     if not isinstance(space, _ARRAY_SPACES):
         raise ValueError(
             f"{type(space).__name__} observations have no fixed set of coordinates. {_USE_DEEP_RL}"
@@ -48,7 +48,7 @@ class Observations:
 
     def __init__(self, space: spaces.Space[Any]) -> None:
         self.space = space
-        self._leaves = _leaves(space)
+        self._leaves = leaves(space)
         sizes = [math.prod(leaf.shape) for _, leaf in self._leaves]
         self.size = sum(sizes)
         if not 0 < self.size <= MAX_COORDINATES:
@@ -166,7 +166,7 @@ def rebuild(data: dict[str, Any]) -> spaces.Space[Any]:
 
 def _layout(space: spaces.Space[Any], with_bounds: bool) -> dict[Path, Any]:
     layout = {}
-    for path, leaf in _leaves(space):
+    for path, leaf in leaves(space):
         is_box = isinstance(leaf, spaces.Box)
         bounds = np.ravel(_declared_range(leaf)).tolist() if with_bounds or not is_box else None
         layout[path] = leaf.shape, is_box, bounds

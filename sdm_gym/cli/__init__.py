@@ -12,8 +12,9 @@ from typing import NoReturn
 from sdm_gym import __version__
 
 # A command is a module here with a docstring, `add_arguments(parser)` and `run(args) -> status`.
-# It imports what is slow inside `run`, so that `--help` is quick.
-COMMANDS = ("train", "eval", "watch", "plot", "compare", "tune", "reproduce", "list")
+# It imports what is slow inside `run`, so that `--help` is quick. A trailing underscore
+# keeps a module from hiding a builtin.
+COMMANDS = ("train", "eval_", "watch", "plot", "compare", "tune", "reproduce", "list_")
 INTERRUPTED = 130
 
 
@@ -30,7 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
         module = import_module(f"{__name__}.{name}")
         text = module.__doc__ or ""
         command = commands.add_parser(
-            name, help=text.partition("\n")[0], description=text, allow_abbrev=False
+            name.rstrip("_"), help=text.partition("\n")[0], description=text, allow_abbrev=False
         )
         module.add_arguments(command)
         command.add_argument("--traceback", action="store_true", help="show where an error arose")
@@ -68,6 +69,7 @@ def _explain(error: Exception) -> str:
 
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    if isinstance(error, ValueError | TypeError | OSError | ImportError | RuntimeError | Error):
+    worded = (ValueError, TypeError, OSError, ImportError, RuntimeError, FloatingPointError, Error)
+    if isinstance(error, worded):
         return str(error)
     return f"{type(error).__name__}: {error} (--traceback shows where)"

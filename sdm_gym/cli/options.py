@@ -2,10 +2,13 @@
 
 import argparse
 import itertools
+import tempfile
 import tomllib
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
+
+from sdm_gym.checks import MAX_EPISODES
 
 _SUFFIXES = {"k": 10**3, "m": 10**6}
 
@@ -20,6 +23,12 @@ def count(text: str) -> int:
     except ArithmeticError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up, such as 20 or 50k")
+
+
+def episodes(text: str) -> int:
+    if count(text) > MAX_EPISODES:
+        raise argparse.ArgumentTypeError(f"{text!r} is past the limit of {MAX_EPISODES:,}")
+    return count(text)
 
 
 def seed(text: str) -> int:
@@ -62,8 +71,15 @@ def add_pool(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster instead")
 
 
+def add_model_file(parser: argparse.ArgumentParser) -> None:
+    def model(text: str) -> Path:
+        return Path(text, "model.zip") if Path(text).is_dir() else Path(text)
+
+    parser.add_argument("model", type=model, help="a model.zip, or the run folder that holds it")
+
+
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="a model.zip, or the run folder that holds it")
+    add_model_file(parser)
     parser.add_argument("--env", help="a Gymnasium id (default: the env that it was trained on)")
     add_env_settings(parser)
 
@@ -75,17 +91,22 @@ def open_model(args: argparse.Namespace) -> tuple[Any, str, dict[str, Any]]:
     from sdm_gym import load
     from sdm_gym.experiments.presets import registered_id
 
-    path = args.model / "model.zip" if args.model.is_dir() else args.model
-    agent = load(path)
+    agent = load(args.model)
     env_id = args.env or agent.env_id
     # An id with a module in it would import that module, and a file must not choose what runs.
     if env_id is None or (args.env is None and env_id not in gym.registry):
         trained_on = f"the env {env_id!r}, which is not registered" if env_id else "no env"
-        raise ValueError(f"{path} names {trained_on}. Give --env ID or --env MODULE:ID.")
+        raise ValueError(f"{args.model} names {trained_on}. Give --env ID or --env MODULE:ID.")
     same_env = registered_id(env_id) == agent.env_id
     env_kwargs = (dict(agent.env_kwargs or {}) if same_env else {}) | dict(args.env_set)
     agent.set_env(gym.make(env_id, **env_kwargs))  # names any mismatch of spaces
     return agent, env_id, env_kwargs
+
+
+def make_writable_folder(folder: Path) -> None:
+    """Find out before the work, not after it, if its result cannot be saved."""
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
 
 
 def default_folder(*parts: object) -> Path:

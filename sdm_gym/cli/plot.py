@@ -11,7 +11,7 @@ from sdm_gym.cli import options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, help="a model.zip, or the run folder that holds it")
+    options.add_model_file(parser)
     add("--coordinates", type=_positions, metavar="X,Y", help="counted from 0 (default: 0,1)")
     add(
         "--at",
@@ -29,8 +29,7 @@ def run(args: argparse.Namespace) -> int:
     from sdm_gym import load
     from sdm_gym.plots.figures import save_figures
 
-    path = args.model / "model.zip" if args.model.is_dir() else args.model
-    agent, folder = load(path), args.out or path.parent
+    agent, folder = load(args.model), args.out or args.model.parent
     written = save_figures(
         agent, folder, args.format, coordinates=args.coordinates, at=dict(args.at)
     )

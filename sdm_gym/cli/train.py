@@ -4,13 +4,12 @@ Ctrl-C stops the training and saves; --resume carries on from there.
 """
 
 import argparse
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 from sdm_gym.cli import options
-from sdm_gym.cli.eval import print_scores
+from sdm_gym.cli.eval_ import print_scores
 
 _AGENTS = ("sdm", "paper", "cmac", "cmac-paper")
 
@@ -25,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_settings(parser, "--set", "a setting of the agent, such as epsilon=0.1")
     add("--settings", type=Path, metavar="FILE", help="the agent's settings, as `tune` writes them")
     options.add_env_settings(parser)
-    add("--episodes", type=options.count, default=100, help="test episodes (default: 100)")
+    add("--episodes", type=options.episodes, default=100, help="test episodes (default: 100)")
     earlier = parser.add_mutually_exclusive_group().add_argument
     earlier("--resume", action="store_true", help="train the model in --out for --steps more")
     earlier("--overwrite", action="store_true", help="replace the model in --out")
@@ -39,8 +38,7 @@ def run(args: argparse.Namespace) -> int:
     agent, name, env_kwargs = _earlier_agent(args) if args.resume else _new_agent(args)
     agent.compile()
     folder = args.out or options.new_folder(args.env, name)
-    folder.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=folder).close()  # find out now if the model cannot be saved
+    options.make_writable_folder(folder)
 
     steps_before, started = agent.num_timesteps, time.perf_counter()
     try:

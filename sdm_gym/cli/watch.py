@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import closing
@@ -16,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     options.add_model(parser)
     add("--gif", type=Path, metavar="FILE", help="write this file; needs no display")
-    add("--episodes", type=options.count, default=3, help="default: 3")
+    add("--episodes", type=options.episodes, default=3, help="default: 3")
     add("--seed", type=options.seed, default=0, help="of the first episode (default: 0)")
 
 
@@ -34,8 +33,7 @@ def run(args: argparse.Namespace) -> int:
     if args.gif:
         if args.gif.suffix.lower() != ".gif":
             raise ValueError(f"--gif takes a name that ends in .gif, not {args.gif}")
-        args.gif.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=args.gif.parent).close()  # find out now if it cannot be written
+        options.make_writable_folder(args.gif.parent)
     if agent.env.spec.max_episode_steps is None:
         env_kwargs["max_episode_steps"] = FALLBACK_TIME_LIMIT
     env_kwargs["render_mode"] = modes[0]

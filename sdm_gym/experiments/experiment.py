@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple, Self
 import gymnasium as gym
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
+from sdm_gym.checks import MAX_EPISODES
 from sdm_gym.experiments.evaluation import TEST_SEED
 from sdm_gym.experiments.files import read_toml
 from sdm_gym.experiments.learners import AGENTS, check_settings
@@ -16,7 +17,6 @@ from sdm_gym.experiments.records import Run
 from sdm_gym.experiments.schema import Keywords, Table, check_names
 
 MAX_SEEDS = 10_000
-MAX_EPISODES = 1_000_000
 # Round numbers about 20% apart, so that the time to a threshold is as sharp for a fast learner
 # as for a slow one, and so that agents with different budgets share their checkpoints.
 _LADDER = (10, 12, 15, 20, 25, 30, 35, 40, 50, 60, 70, 85)

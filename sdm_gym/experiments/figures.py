@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, NullFormatter
 
+from sdm_gym.colours import BLACK, BLUE, GREEN, ORANGE, PINK, RED, SKY
 from sdm_gym.experiments.results import Comparison, TaskResults
 from sdm_gym.experiments.statistics import Statistic, estimate, interquartile_mean, median
 
 Against = Literal["steps", "seconds"]
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_COLOURS = (BLUE, GREEN, RED, PINK, ORANGE, SKY, BLACK)  # a yellow line is too faint
 _DASHES = ("-", "--", "-.")
 _THRESHOLD = {"color": "0.35", "linestyle": ":", "linewidth": 1.2}
 _AXIS_LABELS = {"steps": "env steps", "seconds": "CPU seconds of training"}

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from sdm_gym.agents import Agent
-from sdm_gym.agents.spaces import _leaves
+from sdm_gym.agents.spaces import leaves
 
 _COORDINATES = {
     "MountainCar": ["position", "velocity"],
@@ -32,7 +32,7 @@ def coordinate_names(agent: Agent) -> list[str]:
     """What the env's coordinates mean, or else where each lies in an observation."""
     places = [
         "observation" + "".join(f"[{key!r}]" for key in path) + (f"{list(index)}" if index else "")
-        for path, leaf in _leaves(agent.observation_space)
+        for path, leaf in leaves(agent.observation_space)
         for index in np.ndindex(leaf.shape)
     ]
     numbers = range(1, math.ceil(len(places) / 2))

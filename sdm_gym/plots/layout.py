@@ -15,9 +15,10 @@ from sdm_gym.agents import Agent
 from sdm_gym.agents.policy import Locations
 from sdm_gym.agents.settings import PaperSDMSettings
 from sdm_gym.arrays import Flags, Floats, Ints
+from sdm_gym.colours import COLOURS
 from sdm_gym.plots.labels import action_names
 from sdm_gym.plots.plane import Plane, View
-from sdm_gym.plots.style import COLOURS, axes_or_current, note, side_legend
+from sdm_gym.plots.style import axes_or_current, note, side_legend
 
 _CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 _MOST_BOXES = 2000  # more would only blacken the picture

@@ -12,9 +12,10 @@ from matplotlib.ticker import MaxNLocator
 
 from sdm_gym.agents import Agent
 from sdm_gym.arrays import Floats
+from sdm_gym.colours import COLOURS
 from sdm_gym.plots.labels import action_names
 from sdm_gym.plots.plane import Plane, View
-from sdm_gym.plots.style import COLOURS, axes_or_current, note, side_legend
+from sdm_gym.plots.style import axes_or_current, note, side_legend
 
 _MOST_DOUBT = 0.5  # nothing is painted where this share of the coverage is missing
 

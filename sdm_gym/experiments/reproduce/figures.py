@@ -10,13 +10,12 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import EngFormatter
 
 from sdm_gym.arrays import Floats
+from sdm_gym.colours import BLUE, GREEN, ORANGE, PINK, RED, SKY
 from sdm_gym.envs.swimmer import DT
 from sdm_gym.experiments.reproduce.measurements import Measurements, Series, mean, stored_values
 from sdm_gym.experiments.reproduce.protocol import BASELINE_WIDTH, COARSE, FINE, SWIMMER_TRIAL
 from sdm_gym.experiments.statistics import estimate
-from sdm_gym.plots.style import COLOURS
 
-BLUE, ORANGE, GREEN, PINK, RED, SKY, *_ = COLOURS
 GREY = "0.4"
 _RULES = {"N = 5": BLUE, "μ* = 0.75": RED, "N = 3": SKY, "μ* = 0.5": ORANGE}
 _REMOVALS = {"static": GREY, "random": BLUE, "error-based": RED}

@@ -8,7 +8,7 @@ from sdm_gym.cli import options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
-    parser.add_argument("--episodes", type=options.count, default=100, help="default: 100")
+    parser.add_argument("--episodes", type=options.episodes, default=100, help="default: 100")
     parser.add_argument("--seed", type=options.seed, help="other test starts than the usual ones")
 
 
