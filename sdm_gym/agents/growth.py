@@ -22,6 +22,7 @@ REVIEW_GROWTH = 1.3
 ADDED_PER_REVIEW = 2
 MOST_ADDED = 64
 OUTGROWN = 2.5  # a bank is rebuilt when the data spread this much wider than it was made for
+SPIKE = 30  # times the range of the middle 99% of a coordinate
 SAMPLES = 16_000
 SAMPLES_PER_CELL = 12  # a finer bank waits for more data
 LOCATIONS_PER_CELL = 4  # about what a bank comes to hold
@@ -71,7 +72,7 @@ def review(
     n_samples = min(SAMPLES, SAMPLES * 1000 // rule.n_actions)  # each holds every action's value
     sample = rule.steps[draw.permutation(transitions)[:n_samples] % len(rule.steps)]
     states = rule.states[sample["before"] % len(rule.states)]
-    candidates = Candidates(states, table.geometry)
+    candidates = Candidates(_without_spikes(states), table.geometry)
     per_cell = np.where(table.geometry.categorical, 1.0, table.scheme.radius_per_cell)
     visit, radii = Revisit(table, rule, clock, rng), table.geometry.radii
 
@@ -83,7 +84,8 @@ def review(
         new = candidates.first() * per_cell
     elif candidates.spread.any() and _can_grow(table):
         newer = draw.permutation(transitions[int(0.3 * len(transitions)) :])[:n_samples]
-        room = location_budget(clock[0]["decisions"]) - table.store.size
+        budget = min(location_budget(clock[0]["decisions"]), table.scheme.max_size)
+        room = budget - table.store.size
         evidence = _evidence(visit, newer)
         new = _most_useful(candidates, radii / per_cell, evidence, room, draw) * per_cell
     else:
@@ -105,6 +107,14 @@ def _can_grow(table: Table) -> bool:
     return wanted <= most_banks(n_coordinates) and scheme.headroom(wanted) <= scheme.max_size
 
 
+def _without_spikes(states: Floats) -> Floats:
+    """Rare, wild readings, as from a sensor's glitch, must not set the scale of all the rest."""
+    ordered, rare = np.sort(states, axis=0), len(states) // 200 + (len(states) > 2)
+    low, middle, high = ordered[[rare, len(states) // 2, -1 - rare]]
+    is_spike = (np.abs(states - middle) > SPIKE * (high - low)) & (high > low)
+    return np.where(is_spike, middle, states)
+
+
 def _transitions(rule: Replay) -> Ints:
     """The serial numbers of the stored states whose step, and the state before it, are stored."""
     recorded = int(rule.tally[0]["recorded"])
@@ -124,7 +134,8 @@ def _evidence(visit: Revisit, transitions: Ints) -> Evidence:
     errors = targets - values[np.arange(len(values)), steps["action"]]
     # Blocks, because neighbours in time have like errors that a fine bank could merely memorise.
     halves = transitions // (64 if transitions.max() > 1000 else 16) % 2
-    return Evidence(states, steps["action"].copy(), errors * trust ** (2 / 3), halves)
+    weighted = errors * trust ** (2 / 3)  # in units of the local noise
+    return Evidence(_without_spikes(states), steps["action"].copy(), weighted, halves)
 
 
 def _most_useful(

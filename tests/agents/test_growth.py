@@ -97,3 +97,12 @@ def test_a_small_cmac_stops_adding_banks_before_it_diverges():
 def test_a_cmac_too_small_for_its_first_banks_is_refused():
     with pytest.raises(ValueError, match=r"max_size .* at least 60"):
         KINDS["cmac"]("CartPole-v1", max_size=10)
+
+
+@pytest.mark.parametrize("glitch", [1e4, -1e30])
+def test_one_wild_reading_does_not_set_the_scale(glitch):
+    x = POINTS[:1000, 0].copy()
+    x[[50, 600]] = glitch
+    agent = KINDS["sdm"](Script(x, 5 + POINTS[:999, 0]), gamma=0, seed=0).learn(900)
+    assert radii(agent).max() < 1.5  # the widest is 2 standard deviations: 1.15
+    assert agent.q_values(SLOPE).max(axis=1) == pytest.approx(5 + SLOPE[:, 0], abs=0.2)
