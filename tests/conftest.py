@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,8 @@ from textwrap import dedent
 import pytest
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # torch would fight other test workers for cores
+# A suite started in the background inherits an ignored SIGINT, and would hand that to its children.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ROOT = Path(__file__).parents[1]
 
