@@ -99,6 +99,15 @@ def test_processes_that_fill_a_cold_cache_together_never_swap_their_code(package
 
 def test_the_cases_worked_by_hand_hold_with_the_compiler_off(python):
     files = [str(each) for each in TESTS.rglob("test_*_by_hand.py")]
-    command = ["-m", "pytest", "-p", "no:cacheprovider", "-W", "error::RuntimeWarning", *files]
-    assert len(files) == 2
+    command = [
+        "-m",
+        "pytest",
+        "-n0",
+        "-p",
+        "no:cacheprovider",
+        "-W",
+        "error::RuntimeWarning",
+        *files,
+    ]
+    assert len(files) == 3
     assert " passed" in python(command, NUMBA_DISABLE_JIT="1")[0]
