@@ -1,6 +1,6 @@
 """Take each part out of the default agent, or disguise the task, and score what is left.
 
-Writes ablation.md beside this file, in about seven minutes.
+Writes ablation.md beside this file, for summary.py.
 """
 
 from pathlib import Path
