@@ -40,25 +40,29 @@ VARIANTS = {
     "the default agent": {},
     "no replay of older experience": {"rule": {"replay_ratio": 0.0}},
     "no banks beyond the first": {"added": 0},
+    "no slopes": {"contents": {"leverage": 0.0}},
     "one-step returns (lambda 0)": {"rule": {"trace_decay": 0.0}},
+    "the same lambda in noisy states": {"rule": {"wariness": 0.0}},
     "no sharing between actions": {"rule": {"shared": 0.0}},
     "no weighting by noise": {"rule": {"least_trust": 1.0}},
     "no running means": {"rule": {"window": 0.0, "means_choose": False}},
-    "no preference for recent experience": {"rule": {"recent": 0.0}},
+    "no shrinking": {"rule": {"shrinkage": 0.0}},
     "no roaming": {"rule": {"roams": False}},
     "other units, rewards times 1,000": {"disguise": other_units, "reward_scale": 1000.0},
     "four useless coordinates": {"disguise": useless_coordinates},
 }
 
 
-def score(env_id, seed, rule=None, added=growth.ADDED_PER_REVIEW, reward_scale=None):
+def score(env_id, seed, rule=None, contents=None, added=growth.MOST_PER_REVIEW, reward_scale=None):
     steps, episodes = TASKS[env_id.removeprefix("Disguised")]
     env = gym.make(env_id)
     if reward_scale:
         env = gym.wrappers.TransformReward(env, lambda reward: reward * reward_scale)
     agent = SDMSarsa(env, seed=seed)
-    agent._engine.replace(rule=agent._engine.rule._replace(**rule or {}))
-    with mock.patch.object(growth, "ADDED_PER_REVIEW", added):
+    usual = agent._engine.rule
+    contents = usual.contents._replace(**contents or {})
+    agent._engine.replace(rule=usual._replace(contents=contents, **rule or {}))
+    with mock.patch.object(growth, "MOST_PER_REVIEW", added):
         agent.learn(steps)
     return evaluate(agent, env_id, episodes=episodes).mean()
 

@@ -37,6 +37,9 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
     def _optimize_final_module(self) -> None:
         self._finalized = True
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.add_function_attribute("optsize")  # our loops are too short to unroll
         self._get_module_for_linking()  # keeps a copy for callers
         for function in self._final_module.functions:
             if not function.is_declaration:

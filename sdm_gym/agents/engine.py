@@ -90,7 +90,7 @@ class Engine:
         return Learner(
             self.table.approximator,
             self.rule,
-            Workspace.over(self.table, self.n_actions, self.clock, self.rng),
+            Workspace.over(self.table, self.rule, self.clock, self.rng),
             self.exchange,
             self.lanes,
             self.episodes,
@@ -108,7 +108,7 @@ class Engine:
 
     @cached_property
     def reader(self) -> Reader:
-        return Reader(self.table, self.rule, self.n_actions)
+        return Reader(self.table, self.rule)
 
     def tend(self) -> None:
         """Do what a kernel stopped for, bar collecting episodes."""

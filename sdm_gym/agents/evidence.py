@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdm_gym.arrays import Floats, Ints
+from sdm_gym.arrays import Floats, Ints, Rows
 from sdm_gym.jit import kernel
 
-_MIX = np.uint64(0x9E3779B97F4A7C15)
+_MIX = np.uint32(0x9E3779B1)  # 32 bits, so that the compiler can hash eight samples at once
+_MIDDLE = 1e9 + 0.37  # the mean's place on the grid, off any cell's edge
 _PRIOR = 4.0  # samples of no error that each cell is taken to hold, so that thin cells count less
-SIGNIFICANT = 1.0
+SIGNIFICANT = 0.7
 
 
 class Verdict(NamedTuple):
@@ -27,58 +28,71 @@ class Evidence:
         limit = np.quantile(np.abs(errors), 0.995) or np.abs(errors).max() or 1.0
         errors = (errors / limit).clip(-1, 1)  # or a few outliers would make the choice
         self.size, self._variance = len(errors), errors.var()
-        self._samples = actions, errors - errors.mean(), halves
+        self._actions, self._errors, self._halves = actions, errors - errors.mean(), halves
         self._columns = np.ascontiguousarray((states - states.mean(axis=0)).T)
-        self._cells = np.zeros((1 << (4 * len(errors)).bit_length(), 3))  # two sums, and a count
+        self._keys = np.zeros((2, self.size), np.uint32)
+        self._sums = np.zeros((2, 1 << (2 * self.size).bit_length(), 3))
+
+    def _explained(self, widths: Floats) -> tuple[float, int]:
+        _hash_cells(self._columns, widths, self._actions, self._keys, self._sums.shape[1])
+        return _agreement(self._keys, self._errors, self._halves, self._sums)
 
     def ranked(self, candidates: Floats, most_cells: float) -> list[Verdict]:
         """The candidates that fit and explain more than chance would, the best first."""
         verdicts = []
         for widths in candidates:
-            explained, n_cells = _explained(
-                self._columns, widths, *self._samples, self._cells, False
-            )
+            explained, n_cells = self._explained(widths)
             if n_cells < most_cells and explained > SIGNIFICANT * self._variance * n_cells**0.5:
                 verdicts.append(Verdict(explained, n_cells, widths))
         return sorted(verdicts, key=lambda verdict: -verdict.explained)
 
     def discount(self, widths: Floats) -> None:
         """Take out what this grid explains."""
-        _explained(self._columns, widths, *self._samples, self._cells, True)
+        self._explained(widths)
+        for keys in self._keys:
+            self._errors -= (np.bincount(keys, self._errors) / (np.bincount(keys) + _PRIOR))[keys]
 
 
 @kernel
-def _explained(
-    columns: Floats,
-    widths: Floats,
-    actions: Ints,
-    errors: Floats,
-    halves: Ints,
-    cells: Floats,
-    discount: bool,
-) -> tuple[float, int]:
-    """Sum, over cells and over (cell, action) pairs, the product of the two halves' errors.
-
-    Noise cancels in that product, so a finer grid gains nothing by fitting it.
-    """
-    keys = np.zeros(len(errors), np.uint64)
+def _hash_cells(columns: Floats, widths: Floats, actions: Ints, keys: Rows, n_keys: int) -> None:
+    """Give each sample a key for its cell, and one for its cell and action."""
+    cells, pairs, mask = keys[0], keys[1], np.uint32(n_keys - 1)
+    for i in range(len(cells)):
+        cells[i] = 0
     for k in range(len(widths)):
         if widths[k] < math.inf:
-            for i in range(len(keys)):
-                cell = math.floor(min(max(columns[k, i] / widths[k] + 0.37, -1e15), 1e15))
-                key = np.multiply(keys[i] ^ np.uint64(cell + 2**62), _MIX)
-                keys[i] = key ^ (key >> np.uint64(32))
-    mask, total, n_cells = np.uint64(len(cells) - 1), 0.0, 0
-    for by_action in range(2):
-        for i in range(len(keys)):
-            salt = np.multiply(np.uint64(by_action * (actions[i] + 1)), _MIX)
-            keys[i] = np.add(keys[i], salt) & mask
-            cells[keys[i], halves[i]] += errors[i]
-            cells[keys[i], 2] += 1
-        for i in range(len(keys) if discount else 0):
-            errors[i] -= (cells[keys[i], 0] + cells[keys[i], 1]) / (cells[keys[i], 2] + _PRIOR)
-        for key in keys:
-            n_cells += int(cells[key, 2] > 0 and not by_action)
-            total += cells[key, 0] * cells[key, 1] / (cells[key, 2] + _PRIOR)
-            cells[key, 0] = cells[key, 1] = cells[key, 2] = 0.0
+            column, per_unit = columns[k], 1 / widths[k]
+            for i in range(len(cells)):
+                cell = np.int32(min(max(column[i] * per_unit + _MIDDLE, 0.0), 2 * _MIDDLE))
+                key = np.uint32(np.multiply(cells[i] ^ np.uint32(cell), _MIX))
+                cells[i] = key ^ (key >> np.uint32(15))
+    for i in range(len(cells)):
+        pairs[i] = np.add(cells[i], np.multiply(np.uint32(actions[i]), _MIX)) & mask
+        cells[i] &= mask
+
+
+@kernel
+def _agreement(keys: Rows, errors: Floats, halves: Ints, sums: Floats) -> tuple[float, int]:
+    """Sum, over cells and over (cell, action) pairs, the product of the two halves' errors.
+
+    Noise cancels in that product, so a finer grid gains nothing by fitting it. `sums[kind, key]`
+    holds the sum of each half and a count, and is left empty.
+    """
+    cells, pairs, firsts, n_pairs = sums[0], sums[1], np.empty(len(errors), np.uint32), 0
+    for i in range(len(errors)):
+        pair = pairs[keys[1, i]]
+        firsts[np.uint64(n_pairs)] = i
+        n_pairs += int(pair[2] == 0)
+        pair[np.uint64(halves[i])] += errors[i]
+        pair[2] += 1
+    total, n_cells = 0.0, 0
+    for i in firsts[:n_pairs]:
+        for j in range(3):
+            cells[keys[0, i], j] += pairs[keys[1, i], j]
+    for i in firsts[:n_pairs]:
+        n_cells += int(cells[keys[0, i], 2] > 0)
+        for kind in range(2):
+            group = sums[kind, keys[kind, i]]
+            total += group[0] * group[1] / (group[2] + _PRIOR)
+            group[0] = group[1] = group[2] = 0.0
     return total, n_cells

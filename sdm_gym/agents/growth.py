@@ -19,15 +19,16 @@ from sdm_gym.arrays import Floats, Ints, Records, Words
 
 FIRST_REVIEW = 100  # decisions
 REVIEW_GROWTH = 1.3
-ADDED_PER_REVIEW = 2
+COORDINATES_PER_BANK_ADDED = 5
+MOST_PER_REVIEW = 3
 MOST_ADDED = 64
 OUTGROWN = 2.5  # a bank is rebuilt when the data spread this much wider than it was made for
 SPIKE = 30  # times the range of the middle 99% of a coordinate
 SAMPLES = 16_000
-SAMPLES_PER_CELL = 12  # a finer bank waits for more data
+SAMPLES_PER_CELL = 8  # a finer bank waits for more data
 LOCATIONS_PER_CELL = 4  # about what a bank comes to hold
 CANDIDATES = 200
-CLIMBS = 3
+CLIMBS = 2
 LARGEST_TABLE = 5_000
 
 
@@ -82,29 +83,32 @@ def review(
         new = (radii * np.where(ratio > 0, ratio, 1))[~keep]
     elif not len(radii):
         new = candidates.first() * per_cell
-    elif candidates.spread.any() and _can_grow(table):
+    elif count := _banks_to_add(table, candidates):
         newer = draw.permutation(transitions[int(0.3 * len(transitions)) :])[:n_samples]
         budget = min(location_budget(clock[0]["decisions"]), table.scheme.max_size)
         room = budget - table.store.size
         evidence = _evidence(visit, newer)
-        new = _most_useful(candidates, radii / per_cell, evidence, room, draw) * per_cell
+        new = _most_useful(candidates, radii / per_cell, evidence, count, room, draw) * per_cell
     else:
         new = radii[:0]
     if len(new):
         before = None if keep.all() else visit.read(states)[0]
         visit = Revisit(visit.table.with_banks(keep, new), rule, clock, rng)
-        visit.read(states)  # new banks place their locations, which hold 0 and so change nothing
+        # New banks place locations that hold 0. Rarer states get theirs when they come again.
+        visit.read(states[: max(500, len(states) // 4)])
         if before is not None:
             visit.imitate(states, before)
     made_for = np.where(np.isfinite(new) & ~table.geometry.categorical, candidates.spread, 0.0)
     return visit.table, np.concatenate([spreads[keep], made_for])
 
 
-def _can_grow(table: Table) -> bool:
+def _banks_to_add(table: Table, candidates: Candidates) -> int:
+    """More coordinates have more combinations that matter."""
     n_banks, n_coordinates = table.geometry.radii.shape
-    wanted, scheme = n_banks + ADDED_PER_REVIEW, table.scheme
+    count = math.ceil(np.count_nonzero(candidates.spread) / COORDINATES_PER_BANK_ADDED)
+    count, scheme = min(count, MOST_PER_REVIEW, most_banks(n_coordinates) - n_banks), table.scheme
     # A full CMAC shares rows, and its updates diverge if the tiles of one state share many.
-    return wanted <= most_banks(n_coordinates) and scheme.headroom(wanted) <= scheme.max_size
+    return count if scheme.headroom(n_banks + count) <= scheme.max_size else 0
 
 
 def _without_spikes(states: Floats) -> Floats:
@@ -128,13 +132,14 @@ def _evidence(visit: Revisit, transitions: Ints) -> Evidence:
     rule = visit.rule
     steps = rule.steps[transitions % len(rule.steps)]
     states = rule.states[steps["before"] % len(rule.steps)]
-    values, trust = visit.read(states)
-    following = visit.read(rule.states[transitions % len(rule.steps)])[0].max(axis=1)
-    targets = steps["reward"] + rule.gamma * np.where(steps["terminal"], 0.0, following)
-    errors = targets - values[np.arange(len(values)), steps["action"]]
+    serials, places = np.unique([steps["before"], transitions], return_inverse=True)
+    before, after = places.reshape(2, -1)  # most states end one step and begin another
+    values, trust = visit.read(rule.states[serials % len(rule.steps)])
+    following = np.where(steps["terminal"], 0.0, values.max(axis=1)[after])
+    errors = steps["reward"] + rule.gamma * following - values[before, steps["action"]]
     # Blocks, because neighbours in time have like errors that a fine bank could merely memorise.
     halves = transitions // (64 if transitions.max() > 1000 else 16) % 2
-    weighted = errors * trust ** (2 / 3)  # in units of the local noise
+    weighted = errors * trust[before] ** (2 / 3)  # in units of the local noise
     return Evidence(_without_spikes(states), steps["action"].copy(), weighted, halves)
 
 
@@ -142,6 +147,7 @@ def _most_useful(
     candidates: Candidates,
     present: Floats,
     evidence: Evidence,
+    count: int,
     room: float,
     draw: np.random.Generator,
 ) -> Floats:
@@ -150,8 +156,8 @@ def _most_useful(
     for widths in present[np.isfinite(present).sum(axis=1) == 1]:
         evidence.discount(widths)
     shortlist, banks = candidates.near(present, CANDIDATES, draw), present
-    for _ in range(ADDED_PER_REVIEW):
-        most_cells = max(min(room / LOCATIONS_PER_CELL, evidence.size / SAMPLES_PER_CELL), 30)
+    for _ in range(count):
+        most_cells = min(room / LOCATIONS_PER_CELL, max(evidence.size / SAMPLES_PER_CELL, 30))
         ranked = evidence.ranked(shortlist, most_cells)
         if not ranked:
             break

@@ -20,7 +20,7 @@ class Locations(NamedTuple):
     addresses: Floats
     radii: Floats
     bank: Ints
-    values: Floats  # a column for each action
+    values: Floats  # at the address; a column for each action
 
 
 class Explanation(NamedTuple):
@@ -30,7 +30,7 @@ class Explanation(NamedTuple):
     q_values: Floats
     locations: Locations
     weights: Floats  # the normalised activations
-    contributions: Floats  # weights times values; each column sums to that action's value
+    contributions: Floats  # weights times values here; each column sums to that action's value
     support: Floats  # contribution to the chosen action, less that to the runner-up
 
     def __str__(self) -> str:
@@ -121,10 +121,8 @@ class Policy:
         point, _ = self._observations.encode(observation)
         if len(point) != 1:
             raise ValueError(f"explain takes one observation, not a batch of {len(point)}")
-        engine = self._engine
-        reader = Reader(engine.table, engine.rule, engine.n_actions)
-        (rows, weights), q = reader.active(point), reader.values(point)[0]
-        contributions = weights[:, None] * self._locations(rows).values
+        reader = Reader(self._engine.table, self._engine.rule)
+        (rows, weights, contributions), q = reader.active(point), reader.values(point)[0]
         best, *others = np.argsort(-q, kind="stable")
         support = contributions[:, best] - (contributions[:, others[0]] if others else 0)
         order = np.argsort(-support, kind="stable")

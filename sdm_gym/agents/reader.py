@@ -35,7 +35,7 @@ def _read(box: Box[_Parts], points: Floats, actions: Ints, out: Floats) -> int:
             if not math.isfinite(points[i, coordinate]):
                 return NOT_FINITE
         activate_apart(approximator, points[i], features)
-        action_values(rule, approximator.store.values, features, q)
+        action_values(rule, approximator, points[i], features, q)
         best = greedy(q)
         if len(actions):
             actions[i] = best
@@ -55,11 +55,12 @@ _NO_ACTIONS, _NO_OUTPUT = np.zeros(0, np.int64), np.zeros((0, 0))
 class Reader:
     """Queries on C-ordered float64 rows of coordinates."""
 
-    def __init__(self, table: Table, rule: Rule, n_actions: int) -> None:
-        self._n_actions, self._features = n_actions, table.features()
-        parts = _Parts(table.approximator, rule, self._features, np.zeros(n_actions))
-        self._kernel = bind(_read, parts, _NO_OUTPUT, _NO_ACTIONS, _NO_OUTPUT)
-        self._part = 1 + 20_000 // n_actions  # points to a call, so that Ctrl-C is seen
+    def __init__(self, table: Table, rule: Rule) -> None:
+        self._parts = _Parts(
+            table.approximator, rule, rule.features(table), np.zeros(rule.n_actions)
+        )
+        self._kernel = bind(_read, self._parts, _NO_OUTPUT, _NO_ACTIONS, _NO_OUTPUT)
+        self._part = 1 + 20_000 // rule.n_actions  # points to a call, so that Ctrl-C is seen
 
     def greedy_action(
         self, points: Floats, actions: Ints = _NO_ACTIONS, out: Floats = _NO_OUTPUT
@@ -80,15 +81,16 @@ class Reader:
         return actions
 
     def values_and_coverage(self, points: Floats) -> tuple[Floats, Floats]:
-        out = np.empty((len(points), self._n_actions + 1))
+        out = np.empty((len(points), len(self._parts.q) + 1))
         self._in_parts(points, _NO_ACTIONS, out)
         return out[:, :-1], out[:, -1]
 
     def values(self, points: Floats) -> Floats:
         return self.values_and_coverage(points)[0]
 
-    def active(self, point: Floats) -> tuple[Ints, Floats]:
-        """The rows that one point activates, and their weights. Use a Reader of your own."""
+    def active(self, point: Floats) -> tuple[Ints, Floats, Floats]:
+        """The rows, weights and contributions that one point has. Use a Reader of your own."""
         self.greedy_action(point)
-        rows, weights, starts, _ = self._features
-        return rows[: starts[-1]].astype(np.int64), weights[: starts[-1]].copy()
+        approximator, rule, features, _ = self._parts
+        rows = features.active_rows()
+        return rows, features.weights[: len(rows)], rule.contributions(approximator.store, features)

@@ -1,7 +1,7 @@
 """Expected Sarsa(lambda) for the greedy policy, replaying stretches of experience backwards.
 
-A location's row holds its live values, their running means, and its share of the local noise:
-the log of how large TD errors are there, relative to their size overall.
+Besides values it learns the local noise: the log of how large TD errors are near a state, relative
+to their size overall.
 """
 
 import math
@@ -9,16 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sdm_gym.agents.contents import Contents, average, read, read_noise, shrink, write, write_noise
 from sdm_gym.agents.rule import NO_ACTION, Arrival, Workspace, epsilon_greedy, greedy, is_sound
 from sdm_gym.agents.stored import Arrays, Stored, in_range
 from sdm_gym.approximators.store import Approximator, Features, Store, activate_apart, cover
+from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Records
 from sdm_gym.jit import helper, subroutine
 from sdm_gym.rng import below, random
 
 CAPACITY = 100_000  # decisions kept for replay
 STRETCH = 16
-_AVERAGE_EVERY = 32
+_AVERAGE_EVERY, _SHRINK_EVERY = 32, 128  # decisions
+_SHORTEST_PASS = 2_000
 _LONGEST_HOLD = 64.0
 _NOISE_RATE = 0.03
 
@@ -29,11 +32,11 @@ _TALLY = np.dtype(
         ("recorded", "i8"),
         ("credit", "f8"),  # replays that are due
         ("mean_error", "f8"),
-        ("reward", "f8"),  # the latest
-        ("outcomes", "i8"),
+        ("informed", "i8"),  # 1 once the state has made a difference to an outcome
     ]
 )
 _NOTHING = -1
+_UNTRIED = 1e308  # in place of a reward
 
 
 class Replay(NamedTuple):
@@ -45,26 +48,29 @@ class Replay(NamedTuple):
     steps: Records  # how each state was reached; `before` counts from the first state ever
     lanes: Records
     tally: Records
-    live: Floats  # scratch, per action and padded to a multiple of 4
-    mean: Floats
-    changes: Floats
+    payments: Floats  # the latest reward for each action
+    contents: Contents
     exact: bool = False  # a return stops at an exploring action, which would bias it
     # The method's constants. They are fields so that benchmarks/ablation.py can vary them.
-    shared: float = 0.8  # of an update, what the other actions get too
-    recent: float = 0.5  # of the replays, those drawn from the newest tenth of the ring
-    window: float = 0.15  # of the agent's life, what the running means span
-    settling: float = 50_000.0  # decisions until the step size starts to fall
-    least_trust: float = 0.05
+    shared: float = 0.6  # of an update, what the other actions get too
+    shrinkage: float = 1.5  # the ridge penalty on differences between actions
+    window: float = 0.2  # of the agent's life, what the running means span
+    settling: float = 200_000.0  # decisions until the step size starts to fall
+    least_trust: float = 0.08
+    wariness: float = 1.5  # lambda is scaled by this power of the trust
     means_choose: bool = True
     roams: bool = True
 
     @staticmethod
     def empty(
-        n_coordinates: int, n_actions: int, gamma: float, trace_decay: float, replay_ratio: float
+        n_coordinates: int,
+        contents: Contents,
+        gamma: float,
+        trace_decay: float,
+        replay_ratio: float,
     ) -> "Replay":
-        padded = -(-n_actions // 4) * 4
         return Replay(
-            n_actions,
+            contents.n_actions,
             gamma,
             trace_decay,
             replay_ratio,
@@ -72,9 +78,8 @@ class Replay(NamedTuple):
             np.zeros(CAPACITY, STEP),
             np.zeros(0, _LANE),
             np.zeros(1, _TALLY),
-            np.zeros(padded),
-            np.zeros(padded),
-            np.zeros(padded),
+            np.full(contents.n_actions, _UNTRIED),
+            contents,
         )
 
     def decide(
@@ -87,46 +92,55 @@ class Replay(NamedTuple):
         if arrival.action != NO_ACTION:
             lane["unlearned"] += 1
             tally["credit"] += self.replay_ratio
-            _note_outcome(tally, arrival)
+            _note_outcome(self, arrival)
         if arrival.last or lane["unlearned"] >= STRETCH:
             _replay(self, approximator, work, lane["latest"], lane["unlearned"])
             lane["unlearned"] = 0
         while tally["credit"] >= STRETCH:
             span = min(tally["recorded"], len(self.steps))
-            span *= 0.1 if random(work.rng) < self.recent else 1.0
             end = tally["recorded"] - 1 - int(span * random(work.rng))
             _replay(self, approximator, work, end, STRETCH)
             tally["credit"] -= STRETCH
         if tally["recorded"] % _AVERAGE_EVERY == 0:
             window = max(self.window * tally["recorded"], _AVERAGE_EVERY)
-            _average(store, len(self.live), _AVERAGE_EVERY / window)
+            average(self.contents, store, _AVERAGE_EVERY / window)
+        if tally["recorded"] % _SHRINK_EVERY == 0:
+            shrink(self.contents, store, _shrink_rate(self, work))
         if arrival.last:
             return 0
         epsilon = work.clock[0]["epsilon"]
-        if self.roams and tally["outcomes"] < 2:
-            # Every step so far has paid the same, so there is nothing to exploit: roam far.
+        if self.roams and not tally["informed"]:
+            # No state is known to beat another, so there is nothing to exploit: roam far.
             if lane["holding"] > 0 and arrival.action != NO_ACTION:
                 lane["holding"] -= 1
                 return arrival.action
             if random(work.rng) < epsilon:
                 lane["holding"] = int(_LONGEST_HOLD ** random(work.rng)) - 1
                 return below(work.rng, self.n_actions)
-        read_all(store.values, 0, work.there, self.live)
-        return epsilon_greedy(self.live[: self.n_actions], epsilon, work.rng)
+        read(self.contents, approximator, x, work.there)
+        return epsilon_greedy(self.contents.live[: self.n_actions], epsilon, work.rng)
 
-    def action_values(self, values: Floats, features: Features, q: Floats) -> None:
-        read_all(values, len(self.live), features, self.mean)
+    def action_values(
+        self, approximator: Approximator, x: Floats, features: Features, q: Floats
+    ) -> None:
+        read(self.contents, approximator, x, features)
         for action in range(len(q)):
-            q[action] = self.mean[action]
+            q[action] = self.contents.mean[action]
+
+    def contributions(self, store: Store, features: Features) -> Floats:
+        return self.contents.contributions(store, features)
+
+    def features(self, table: Table) -> Features:
+        return table.features(self.contents.n_terms)
 
     def columns(self) -> int:
-        return 2 * len(self.live) + 1
+        return self.contents.columns()
 
     def with_lanes(self, n_lanes: int) -> "Replay":
         return self._replace(lanes=np.array([(_NOTHING, 0, 0)] * n_lanes, _LANE))
 
     def location_values(self, store: Store) -> Floats:
-        return store.values[:, len(self.live) :][:, : self.n_actions].copy()
+        return self.contents.parts(store.values)[1][:, 0].copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
         states = self.stored_states()  # the rest of the ring can be hundreds of megabytes of 0
@@ -138,7 +152,8 @@ class Replay(NamedTuple):
     def lasting(self) -> Arrays:
         states = self.stored_states()
         steps = self.steps[: len(states)]
-        return {"tally": self.tally, "replay_lanes": self.lanes, "states": states, "steps": steps}
+        progress = {"tally": self.tally, "payments": self.payments, "replay_lanes": self.lanes}
+        return progress | {"states": states, "steps": steps}
 
     def restore(self, stored: Stored, store: Store) -> None:
         stored.fill({"tally": self.tally})
@@ -175,12 +190,11 @@ def _record(rule: Replay, x: Floats, arrival: Arrival) -> None:
 
 
 @helper
-def _note_outcome(tally: Any, arrival: Arrival) -> None:
-    """Count the different outcomes seen, up to 2. A terminal state is different enough."""
-    if arrival.terminal:
-        tally["outcomes"] = 2
-    elif tally["outcomes"] == 0 or arrival.reward != tally["reward"]:
-        tally["outcomes"], tally["reward"] = min(tally["outcomes"] + 1, 2), arrival.reward
+def _note_outcome(rule: Replay, arrival: Arrival) -> None:
+    paid = rule.payments[arrival.action]
+    if arrival.terminal or (paid != _UNTRIED and paid != arrival.reward):
+        rule.tally[0]["informed"] = 1
+    rule.payments[arrival.action] = arrival.reward
 
 
 @helper
@@ -198,7 +212,7 @@ def _replay(
 ) -> None:
     """Update `length` transitions, from `end` back. Each hands its return to the one before."""
     values, recorded = approximator.store.values, rule.tally[0]["recorded"]
-    live, mean = rule.live[: rule.n_actions], rule.mean[: rule.n_actions]
+    live, mean = rule.contents.live[: rule.n_actions], rule.contents.mean[: rule.n_actions]
     serial, action, target = end, NO_ACTION, 0.0
     for _ in range(length + 1):
         if serial < max(0, recorded - len(rule.steps)) or work.clock[0]["fault"]:
@@ -207,34 +221,57 @@ def _replay(
         step, worth = rule.steps[slot], 0.0
         if not step["terminal"]:
             activate_apart(approximator, rule.states[slot], work.here)
-            read_all(values, 0, work.here, rule.live)
-            read_all(values, len(rule.live), work.here, rule.mean)
+            norm = read(rule.contents, approximator, rule.states[slot], work.here)
+            noise = read_noise(values, work.here)
             # The means pick the action, so that the luck of the live values is not passed on.
             worth = live[greedy(mean if rule.means_choose else live)]
             if action != NO_ACTION:
-                _learn(rule, values, work, action, target - live[action])
+                _learn(rule, values, work, action, target - live[action], noise, norm)
                 if not rule.exact or live[action] >= worth:
-                    worth += rule.trace_decay * (target - worth)
+                    # A return through a noisy state is itself noisy: lean on the value instead.
+                    worth += (
+                        rule.trace_decay * trust(rule, noise) ** rule.wariness * (target - worth)
+                    )
         serial, action = step["before"], step["action"]
         target = step["reward"] + rule.gamma * worth
 
 
 @helper
-def _learn(rule: Replay, values: Floats, work: Workspace, action: int, error: float) -> None:
-    tally, clock = rule.tally[0], work.clock[0]
-    noise = read_noise(values, work.here)
-    rate = clock["learning_rate"] / math.sqrt(1 + tally["recorded"] / rule.settling)
-    change = rate * trust(rule, noise) * error
-    if not is_sound(change, clock):
+def _learn(
+    rule: Replay,
+    values: Floats,
+    work: Workspace,
+    action: int,
+    error: float,
+    noise: float,
+    norm: float,
+) -> None:
+    tally, change = rule.tally[0], _step_size(rule, work) * trust(rule, noise) * error
+    if not is_sound(change, work.clock[0]):
         return
     for other in range(rule.n_actions):
-        rule.changes[other] = change if other == action else rule.shared * change
+        rule.contents.changes[other] = (change if other == action else rule.shared * change) / norm
     span = min(1000, 1 + tally["recorded"] / 10)
     tally["mean_error"] += (abs(error) - tally["mean_error"]) / span
     surprise = abs(error) / (tally["mean_error"] * math.exp(max(noise, -30.0)) + 1e-300)
     if noise < -3:  # quiet enough: a long silence must not make the next error seem vast
         surprise = max(surprise, 1.0)
-    write_all(values, work.here, rule.changes, math.log1p(_NOISE_RATE * (surprise - 1)))
+    write(rule.contents, values, work.here)
+    write_noise(values, work.here, math.log1p(_NOISE_RATE * (surprise - 1)))
+
+
+@helper
+def _step_size(rule: Replay, work: Workspace) -> float:
+    age = rule.tally[0]["recorded"] / rule.settling
+    return float(work.clock[0]["learning_rate"] / math.sqrt(1 + age))
+
+
+@helper
+def _shrink_rate(rule: Replay, work: Workspace) -> float:
+    """The penalty is paid once for each pass over the stored experience, so data outweigh it."""
+    stored = _SHORTEST_PASS + min(rule.tally[0]["recorded"], len(rule.steps))
+    passes = (1 + rule.replay_ratio) * _SHRINK_EVERY / stored
+    return float(min(1.0, rule.shrinkage * _step_size(rule, work) * passes))
 
 
 @helper
@@ -244,49 +281,3 @@ def trust(rule: Replay, noise: float) -> float:
     It depends on the state alone, so a table's values stay unbiased.
     """
     return max(rule.least_trust, math.exp(-1.5 * max(noise, 0.0)))
-
-
-@helper
-def read_noise(values: Floats, features: Features) -> float:
-    noise = 0.0
-    for i in range(features.starts[-1]):
-        noise += features.weights[i] * values[features.rows[i], -1]
-    return noise
-
-
-@helper
-def read_all(values: Floats, first: int, features: Features, q: Floats) -> None:
-    """Eq. 2 summed over the banks, for four actions at a time."""
-    for block in range(len(q) // 4):
-        a = b = c = d = 0.0
-        for i in range(features.starts[-1]):
-            row = values[features.rows[i], np.uint64(first + 4 * block) :]
-            weight = features.weights[i]
-            a, b = a + weight * row[0], b + weight * row[1]
-            c, d = c + weight * row[2], d + weight * row[3]
-        q[4 * block], q[4 * block + 1], q[4 * block + 2], q[4 * block + 3] = a, b, c, d
-
-
-@helper
-def write_all(values: Floats, features: Features, changes: Floats, noise: float) -> None:
-    """Eq. 3, scaled so that each action's value moves by exactly its change."""
-    norm = 1e-300
-    for i in range(features.starts[-1]):
-        norm += features.weights[i] ** 2
-    for i in range(features.starts[-1]):
-        values[features.rows[i], -1] += features.weights[i] * (noise / norm)
-    for block in range(len(changes) // 4):
-        a, b = changes[4 * block] / norm, changes[4 * block + 1] / norm
-        c, d = changes[4 * block + 2] / norm, changes[4 * block + 3] / norm
-        for i in range(features.starts[-1]):
-            row, weight = values[features.rows[i], np.uint64(4 * block) :], features.weights[i]
-            row[0], row[1] = row[0] + weight * a, row[1] + weight * b
-            row[2], row[3] = row[2] + weight * c, row[3] + weight * d
-
-
-@helper
-def _average(store: Store, width: int, rate: float) -> None:
-    for row in range(store.counts[0]["size"]):
-        for column in range(width):
-            live, mean = store.values[row, column], store.values[row, width + column]
-            store.values[row, width + column] = mean + rate * (live - mean)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sdm_gym.agents.replay import Replay, read_all, read_noise, settle, trust, write_all
+from sdm_gym.agents.contents import read, read_noise, write
+from sdm_gym.agents.replay import Replay, settle, trust
 from sdm_gym.agents.rule import Workspace
 from sdm_gym.approximators.store import Approximator, has_room
 from sdm_gym.approximators.table import Table
@@ -16,20 +17,20 @@ def _visit(
 ) -> int:
     """Move the live values towards `rows`; at rate 0, fill `rows` with the means and the trust."""
     approximator, rule, work = box.content
-    values = approximator.store.values
+    contents = rule.contents
     for i in range(len(states)):
         if not has_room(approximator):
             return i
         settle(approximator, work, states[i])
-        read_all(values, 0 if rate else len(rule.live), work.there, rule.live)
+        norm = read(contents, approximator, states[i], work.there)
         if rate:
             for action in range(rule.n_actions):
-                rule.changes[action] = rate * (rows[i, action] - rule.live[action])
-            write_all(values, work.there, rule.changes, 0.0)
+                contents.changes[action] = rate * (rows[i, action] - contents.live[action]) / norm
+            write(contents, approximator.store.values, work.there)
         else:
             for action in range(rule.n_actions):
-                rows[i, action] = rule.live[action]
-            rows[i, -1] = trust(rule, read_noise(values, work.there))
+                rows[i, action] = contents.mean[action]
+            rows[i, -1] = trust(rule, read_noise(approximator.store.values, work.there))
     return len(states)
 
 
@@ -41,7 +42,7 @@ class Revisit:
         self._use(table)
 
     def _use(self, table: Table) -> None:
-        work = Workspace.over(table, self.rule.n_actions, self._clock, self._rng)
+        work = Workspace.over(table, self.rule, self._clock, self._rng)
         parts, rows = (table.approximator, self.rule, work), np.zeros((0, 0))
         self.table, self._kernel = table, bind(_visit, parts, rows, rows, 0.0)
 
@@ -61,11 +62,9 @@ class Revisit:
 
     def imitate(self, states: Floats, action_values: Floats) -> None:
         """Refit the memory to these values, after it has lost banks."""
-        width, targets = len(self.rule.live), np.ascontiguousarray(action_values)
-        live, mean = slice(width), slice(width, 2 * width)
-        values = self.table.filled().values
-        values[:, live] = values[:, mean]
+        live, mean = self.rule.contents.parts(self.table.filled().values)
+        live[:] = mean
         for rate in (1.0, 0.5, 0.2):
-            self._pass(states, targets, rate)
-        values = self.table.filled().values
-        values[:, mean] = values[:, live]
+            self._pass(states, np.ascontiguousarray(action_values), rate)
+        live, mean = self.rule.contents.parts(self.table.filled().values)
+        mean[:] = live

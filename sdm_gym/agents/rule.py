@@ -49,21 +49,31 @@ class Workspace(NamedTuple):
     cached: Records  # what `there` holds: (lane, version)
 
     @staticmethod
-    def over(table: Table, n_actions: int, clock: Records, rng: Words) -> "Workspace":
+    def over(table: Table, rule: "Rule", clock: Records, rng: Words) -> "Workspace":
         nothing = np.array([(-1, -1)], [("lane", "i8"), ("version", "i8")])
-        return Workspace(
-            clock, rng, table.features(), table.features(), np.zeros(n_actions), nothing
-        )
+        here, there = rule.features(table), rule.features(table)
+        return Workspace(clock, rng, here, there, np.zeros(rule.n_actions), nothing)
 
 
 class Rule(Protocol):
+    @property
+    def n_actions(self) -> int: ...
+
     def decide(
         self, approximator: Approximator, work: Workspace, x: Floats, arrival: Arrival
     ) -> int:
         """Learn from arriving in `x`, and choose the next action."""
 
-    def action_values(self, values: Floats, features: Features, q: Floats) -> None:
-        """Fill `q` with what `predict` acts on."""
+    def action_values(
+        self, approximator: Approximator, x: Floats, features: Features, q: Floats
+    ) -> None:
+        """Fill `q` with what `predict` acts on, given the features of `x`."""
+
+    def contributions(self, store: Store, features: Features) -> Floats:
+        """What each active location added to those values."""
+
+    def features(self, table: Table) -> Features:
+        """A buffer for one state."""
 
     def columns(self) -> int:
         """How many values a location holds."""
@@ -72,7 +82,7 @@ class Rule(Protocol):
         """The same rule for this many envs, none of them in an episode."""
 
     def location_values(self, store: Store) -> Floats:
-        """What each location gives to each action, before its activation weighs it."""
+        """What each location gives to each action at its own address."""
 
     def lasting(self) -> Arrays:
         """The arrays to save."""
@@ -89,8 +99,10 @@ def decide(
 
 
 @method
-def action_values(rule: Rule, values: Floats, features: Features, q: Floats) -> None:
-    rule.action_values(values, features, q)
+def action_values(
+    rule: Rule, approximator: Approximator, x: Floats, features: Features, q: Floats
+) -> None:
+    rule.action_values(approximator, x, features, q)
 
 
 @helper

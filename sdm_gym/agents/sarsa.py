@@ -17,6 +17,7 @@ from sdm_gym.approximators.store import (
     version,
     write,
 )
+from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Ints, Records
 from sdm_gym.jit import helper, subroutine
 
@@ -79,8 +80,17 @@ class Sarsa(NamedTuple):
             previous[coordinate] = x[coordinate]
         return action
 
-    def action_values(self, values: Floats, features: Features, q: Floats) -> None:
-        _action_values(self, values, features, q)
+    def action_values(
+        self, approximator: Approximator, x: Floats, features: Features, q: Floats
+    ) -> None:
+        _action_values(self, approximator.store.values, features, q)
+
+    def contributions(self, store: Store, features: Features) -> Floats:
+        active = store.select(features.active_rows())
+        return features.weights[: active.size, None] * self.location_values(active)
+
+    def features(self, table: Table) -> Features:
+        return table.features()
 
     def columns(self) -> int:
         return 1 if self.bank_per_action else self.n_actions

@@ -9,6 +9,8 @@ import numpy as np
 
 from sdm_gym import checks
 from sdm_gym.agents import growth
+from sdm_gym.agents.candidates import MOST_COORDINATES
+from sdm_gym.agents.contents import Contents
 from sdm_gym.agents.replay import Replay
 from sdm_gym.agents.rule import Rule
 from sdm_gym.agents.sarsa import Sarsa
@@ -22,6 +24,7 @@ from sdm_gym.arrays import Floats
 
 Schedule = float | Sequence[float] | Callable[[float], float]
 _SCHEDULE_SAMPLES = 1001
+_MOST_SLOPED_ACTIONS = 64  # past this, slopes would take too much memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +119,7 @@ class GrowingSettings(Settings):
 
     DECLARED: ClassVar = ("angles", "action_repeat")
 
-    trace_decay: float = 0.65
+    trace_decay: float = 0.85
     max_size: int = 100_000
     replay_ratio: float = 8.0
 
@@ -125,11 +128,16 @@ class GrowingSettings(Settings):
         self._keep("replay_ratio", checks.number("replay_ratio", self.replay_ratio, 0, 1000))
 
     def rule(self, observations: Observations, n_actions: int) -> Rule:
+        is_table = growth.is_small(observations)
+        has_slopes = not is_table and n_actions <= _MOST_SLOPED_ACTIONS
+        contents = Contents.sized(n_actions, has_slopes * min(observations.size, MOST_COORDINATES))
         rule = Replay.empty(
-            observations.size, n_actions, self.gamma, self.trace_decay, self.replay_ratio
+            observations.size, contents, self.gamma, self.trace_decay, self.replay_ratio
         )
+        if not is_table:
+            return rule
         # What speeds up generalisation also biases it, and a table should be exact.
-        return rule._replace(shared=0.0, exact=True) if growth.is_small(observations) else rule
+        return rule._replace(exact=True, shared=0.0, shrinkage=0.0, settling=50_000.0)
 
     def first_radii(self, observations: Observations, n_actions: int) -> Floats:
         return np.full((int(growth.is_small(observations)), observations.size), CATEGORY_RADIUS)
@@ -141,7 +149,9 @@ class SDMSettings(GrowingSettings):
         return Placement(
             allocation="threshold",
             min_active=1,
-            max_similarity=0.3,
+            max_similarity=0.1
+            if n_actions <= _MOST_SLOPED_ACTIONS
+            else 0.3,  # slopes reach further
             eviction="random",
             max_bank_size=self.max_size,
             max_size=self.max_size,

@@ -101,9 +101,10 @@ class Training:
                 bar.update(taken)
 
     def _run_watched(self, steps: int, callbacks: Callbacks) -> bool:
-        world, run_steps = self.stage.world, self.run_steps
+        world, engine = self.stage.world, self.engine
         for _ in range(steps):
-            ready = run_steps(1)
+            world.advance()
+            ready = engine.respond()
             ended = bool(world.final_infos)
             if ended or not ready:
                 self._settle()

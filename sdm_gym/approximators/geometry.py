@@ -10,7 +10,14 @@ from sdm_gym.arrays import Flags, Floats, Ints, Records
 CATEGORY_RADIUS = 0.5  # categories are coded 0, 1, 2...: each activates only its own locations
 
 _AXIS = np.dtype(
-    [("coordinate", "u8"), ("radius", "f8"), ("period", "f8"), ("categorical", "?")], align=True
+    [
+        ("coordinate", "u8"),
+        ("radius", "f8"),
+        ("per_radius", "f8"),
+        ("period", "f8"),
+        ("categorical", "?"),
+    ],
+    align=True,
 )
 
 
@@ -45,6 +52,7 @@ class Geometry(NamedTuple):
         axes = np.zeros(coordinates.shape, _AXIS)
         axes["coordinate"] = coordinates
         axes["radius"] = np.take_along_axis(self.radii, coordinates, axis=1)
+        axes["per_radius"] = 1 / np.maximum(axes["radius"], 1e-290)
         axes["period"] = np.where(self.angular, math.tau, math.inf)[coordinates]
         axes["categorical"] = self.categorical[coordinates]
         return Axes(axes, count)

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from sdm_gym import checks
-from sdm_gym.approximators.geometry import Geometry
+from sdm_gym.approximators.geometry import Axes, Geometry
 from sdm_gym.approximators.index import (
     LEAF_SIZE,
     Index,
@@ -38,6 +38,7 @@ def closest_allowed(min_active: int) -> float:
 
 class Memory(NamedTuple):
     store: Store
+    axes: Axes
     lookup: Index
     bank_sizes: Ints
     allocation: int
@@ -68,7 +69,7 @@ class Memory(NamedTuple):
     def coverage(self, bank: int, features: Features) -> float:
         if self.allocation == _THRESHOLD:
             return float(min(1.0, features.peaks[bank] / self.max_similarity))
-        axes, has_extent = self.lookup.axes, False
+        axes, has_extent = self.axes, False
         for k in range(axes.n[bank]):
             has_extent |= not axes.of[bank, k]["categorical"]
         if not has_extent:  # Eq. 5 leaves room for only one location in a category
@@ -116,10 +117,11 @@ class Placement:
     def build(self, geometry: Geometry, store: Store) -> Memory:
         n_banks, n_coordinates = geometry.radii.shape
         capacity, width = store.values.shape
-        headroom = self.headroom(n_banks)
+        axes, headroom = geometry.axes(), self.headroom(n_banks)
         memory = Memory(
             store,
-            Index.empty(geometry.axes(), capacity, headroom),
+            axes,
+            Index.empty(axes, capacity, headroom),
             np.bincount(store.banks[: store.size], minlength=n_banks),
             ALLOCATIONS.index(self.allocation),
             self.min_active,
@@ -159,8 +161,7 @@ def _n_active(features: Features, bank: int) -> int:
 @helper
 def activate_banks(memory: Memory, first: int, stop: int, x: Floats, features: Features) -> None:
     """Fill the features of a range of banks."""
-    index = memory.lookup
-    rows, weights, starts, peaks = features
+    index, rows, weights, starts = memory.lookup, features.rows, features.weights, features.starts
     for bank in range(first, stop):  # apart, so that the CPU overlaps their long latencies
         aim(index, bank, x)
     end = starts[first] = 0
@@ -173,7 +174,7 @@ def activate_banks(memory: Memory, first: int, stop: int, x: Floats, features: F
             rows[np.uint64(end)], weights[np.uint64(end)] = rows[i], mu
             end += int(mu > 0)  # no branch to mispredict
             total, peak = total + mu, mu if mu > peak else peak
-        starts[bank + 1], peaks[bank] = end, peak
+        starts[bank + 1], features.peaks[bank] = end, peak
         for i in range(np.uint64(start), np.uint64(end)):
             weights[i] /= total
 
@@ -186,7 +187,7 @@ def _look_around(memory: Memory, bank: int, address: Floats) -> None:
 @subroutine
 def _try_candidate(memory: Memory, bank: int, x: Floats, rng: Words) -> None:
     """Add a location near `x`, or at `x` under the threshold rule, unless it breaks Eq. 5."""
-    store, axes = memory.store, memory.lookup.axes
+    store, axes = memory.store, memory.axes
     for coordinate in range(len(x)):
         memory.candidate[coordinate] = x[coordinate]
     for k in range(axes.n[bank]):

@@ -109,7 +109,7 @@ class SDM:
         points, _ = self._points(x)
         checks.whole("the number of points", len(points), 1, 1)
         self._batches.predict(0, points)
-        rows, weights, starts, _ = self._batches.features
+        rows, weights, starts, *_ = self._batches.features
         return rows[: starts[1]].astype(np.int64), weights[: starts[1]].copy()
 
     def refine(self, radii: ArrayLike) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from sdm_gym.approximators.geometry import Axes
 from sdm_gym.arrays import Floats, Ints, Records, Rows, Words
 from sdm_gym.jit import helper, method, subroutine
 
@@ -15,6 +16,7 @@ COUNTS = np.dtype(
         ("moves", "i8"),  # evictions
     ]
 )
+_TERM = np.dtype([("row", "u4"), ("column", "u4"), ("weight", "f8")])
 
 
 class Store(NamedTuple):
@@ -64,20 +66,30 @@ class Features(NamedTuple):
     weights: Floats  # normalised activations
     starts: Rows
     peaks: Floats  # per bank, in [0, 1]: how near its nearest location is
+    terms: Records  # scratch, for a rule whose locations hold more than one term
+    n_terms: Rows
 
     @staticmethod
-    def sized(capacity: int, n_banks: int) -> "Features":
+    def sized(capacity: int, n_banks: int, terms_per_location: int = 0) -> "Features":
         return Features(
             np.empty(capacity, np.uint32),
             np.empty(capacity),
             np.zeros(n_banks + 1, np.uint32),
             np.zeros(n_banks),
+            np.empty(capacity * terms_per_location, _TERM),
+            np.zeros(1, np.uint32),
         )
+
+    def active_rows(self) -> Ints:
+        return self.rows[: self.starts[-1]].astype(np.int64)
 
 
 class Approximator(Protocol):
     @property
     def store(self) -> Store: ...
+
+    @property
+    def axes(self) -> Axes: ...
 
     def activate(self, x: Floats, features: Features) -> None:
         """Fill `features` for the state `x`."""

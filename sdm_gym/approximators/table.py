@@ -50,9 +50,10 @@ class Table:
     def filled(self) -> Store:
         return self.store.select(slice(self.store.size))
 
-    def features(self) -> Features:
+    def features(self, terms_per_location: int = 0) -> Features:
         """A buffer that no state can overflow."""
-        return Features.sized(len(self.approximator.store.keys), len(self.geometry.radii))
+        capacity = len(self.approximator.store.keys)
+        return Features.sized(capacity, len(self.geometry.radii), terms_per_location)
 
     def roomier(self) -> "Table":
         return Table(self.scheme, self.geometry, self.store)

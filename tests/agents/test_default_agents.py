@@ -84,3 +84,8 @@ def test_a_small_discrete_problem_is_learned_as_a_table_would(kind):
 def test_a_goal_with_no_reward_on_the_way_is_found(kind):
     env = gym.make("FrozenLake-v1", is_slippery=False)
     assert greedy_return(KINDS[kind](env, seed=0).learn(10_000), env, 1) == 1
+
+
+def test_a_distant_goal_is_found_although_moving_has_a_cost():
+    env = gym.make("MountainCarContinuous-v0")
+    assert greedy_return(KINDS["sdm"](env, seed=0).learn(20_000), env, 2) > 80  # standing still: 0

@@ -21,7 +21,7 @@ def with_banks(env, n_banks=1, **settings):
 
 
 def rows(agent):
-    """A row for each location: 4 live values, their 4 means, and the noise."""
+    """A row for each location: 4 live values and 4 means, the same for the slope, the noise."""
     return agent._engine.table.filled().values
 
 
@@ -73,7 +73,7 @@ def test_no_return_passes_from_one_episode_to_the_one_before():
 def test_the_other_actions_share_the_update_however_many_banks_there_are(n_banks):
     env = Script([0, 2], [10], action_space=spaces.Discrete(3))
     live = rows(with_banks(env, n_banks).learn(1))[:, :3].sum(axis=0)
-    assert live == exactly([5 if action == env.actions[0] else 4 for action in range(3)])
+    assert live == exactly([5 if action == env.actions[0] else 3 for action in range(3)])
 
 
 def test_the_means_pick_the_action_whose_live_value_is_passed_on():
@@ -84,10 +84,46 @@ def test_the_means_pick_the_action_whose_live_value_is_passed_on():
 
 
 def test_predictions_read_a_running_mean():
-    """Step 160 brings the 320th decision. The mean then moves 32 / (15% of 320) of the way."""
+    """Step 160 brings the 320th decision. The mean then moves 32 / (20% of 320) of the way."""
     agent = primed(with_banks(Script([0, 2], [0]), learning_rate=0), 159, 9, 3)
     assert agent.q_values([0]) == [3]
-    assert agent.learn(1, reset_num_timesteps=False).q_values([0]) == pytest.approx([7])
+    assert agent.learn(1, reset_num_timesteps=False).q_values([0]) == pytest.approx([6])
+
+
+def test_an_error_away_from_the_address_is_split_between_the_value_and_the_slope():
+    """Half a radius away the slope weighs 2 / 2, as much as the value. Half of 8 is learned."""
+    agent = with_banks(Script([0, 0.5, 9], [0, 8]), trace_decay=0, gamma=0).learn(2)
+    # Then the step from the address itself finds 2 for its return of 0, and halves the value.
+    assert rows(agent)[0, [0, 8]] == pytest.approx([1, 2], rel=0.02)  # trust has begun to fall
+
+
+def test_a_prediction_follows_the_slope_as_far_as_the_radius():
+    agent = primed(with_banks(Script([0, 9], [0])), 1, 0, 1)
+    rows(agent)[0, 12] = 3
+    assert agent.q_values([[-0.5], [0], [0.25], [1]])[:, 0] == pytest.approx([-2, 1, 2.5, 0])
+    assert agent.explain([0.25]).contributions == pytest.approx(np.array([[2.5]]))
+
+
+def test_a_slope_runs_across_an_angles_seam():
+    agent = primed(with_banks(Script([3, 0], [0]), angles=[0]), 1, 0, 0)
+    rows(agent)[0, 12] = 1
+    assert agent.q_values([-3]) == pytest.approx([2 * (2 * np.pi - 6)])
+
+
+def test_unvisited_actions_shrink_towards_each_other():
+    """The 128th decision ends 128 / (2,000 + 128) of a pass, at a penalty of 1.5 and step 0.5."""
+    env = Script([0, 2], [1], terminates=False, action_space=TWO)  # no action is taken at 2
+    agent = primed(with_banks(env), 63, [[0, 0], [9, 1]], 0).learn(1, reset_num_timesteps=False)
+    closer = 4 * 1.5 * 0.5 * 128 / 2128
+    assert rows(agent)[1, :2] == exactly([9 - closer, 1 + closer])
+
+
+def test_a_noisy_state_passes_on_less_of_its_return():
+    """Its noise of log 4 gives a trust of 4 ** -1.5, which scales lambda by its 1.5th power."""
+    agent = primed(with_banks(Script([0, 2, 4], [0, 8]), learning_rate=1), 2, 0, 0)
+    rows(agent)[1, -1] = np.log(4)
+    agent.learn(2, reset_num_timesteps=False)
+    assert rows(agent)[:, 0] == exactly([0.5 * 0.5 * (1 / 8) ** 1.5 * 8, 8 / 8])
 
 
 def test_a_table_shares_nothing_and_cuts_the_return_at_an_exploring_action():

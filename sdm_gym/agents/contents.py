@@ -1,0 +1,140 @@
+"""What the default agents' locations hold: a value, and a slope along each axis that they see.
+
+A location's row is a run of such terms, then its share of the local noise. Each term has the live
+number for every action, then their running means, both padded to whole vectors.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sdm_gym.angles import wrap
+from sdm_gym.approximators.store import Approximator, Features, Store
+from sdm_gym.arrays import Floats
+from sdm_gym.jit import helper, subroutine
+from sdm_gym.jit_vectors import FLOATS, put, vector_at, zeros
+
+
+class Contents(NamedTuple):
+    n_actions: int
+    n_terms: int  # in a row
+    live: Floats  # scratch: what `read` found
+    mean: Floats
+    changes: Floats  # scratch: what `write` adds
+    leverage: float = 2.0  # the weight of a slope one radius away, where the value's is 1
+
+    @staticmethod
+    def sized(n_actions: int, n_slopes: int) -> "Contents":
+        return Contents(n_actions, 1 + n_slopes, *np.zeros((3, n_actions + -n_actions % FLOATS)))
+
+    def columns(self) -> int:
+        return self.n_terms * 2 * len(self.live) + 1
+
+    def parts(self, values: Floats) -> tuple[Floats, Floats]:
+        """Views of the live numbers and of the means, by location, term and action."""
+        terms = values[:, :-1].reshape(len(values), self.n_terms, 2, len(self.live))
+        return terms[:, :, 0, : self.n_actions], terms[:, :, 1, : self.n_actions]
+
+    def contributions(self, store: Store, features: Features) -> Floats:
+        """What each active location added to the means that `read` found."""
+        terms = features.terms[: features.n_terms[0]]
+        places = terms["column"] // (2 * len(self.live))
+        shares = terms["weight"][:, None] * self.parts(store.values)[1][terms["row"], places]
+        return np.add.reduceat(shares, np.flatnonzero(places == 0))
+
+
+@helper
+def _list_terms(
+    contents: Contents, approximator: Approximator, x: Floats, features: Features
+) -> None:
+    axes, addresses = approximator.axes, approximator.store.addresses
+    stride, end = 2 * len(contents.live), np.uint64(0)
+    for bank in range(len(features.peaks)):
+        n_slopes = min(axes.n[bank], contents.n_terms - 1)
+        for i in range(features.starts[bank], features.starts[bank + 1]):
+            row, weight = features.rows[i], features.weights[i]
+            term, end = features.terms[end], end + np.uint64(1)
+            term["row"], term["column"], term["weight"] = row, 0, weight
+            for k in range(n_slopes):
+                axis = axes.of[bank, k]
+                offset = x[axis["coordinate"]] - addresses[row, axis["coordinate"]]
+                if axis["period"] < math.inf:
+                    offset = wrap(offset)
+                # Only a row that a full CMAC shares can be more than a radius away.
+                radii = min(max(offset * axis["per_radius"], -1.0), 1.0)
+                term, end = features.terms[end], end + np.uint64(1)
+                term["row"], term["column"] = row, (k + 1) * stride
+                term["weight"] = weight * contents.leverage * radii
+    features.n_terms[0] = end
+
+
+@subroutine
+def read(contents: Contents, approximator: Approximator, x: Floats, features: Features) -> float:
+    """Eq. 2 summed over the banks, into `live` and `mean`. Return the weights' squared norm."""
+    _list_terms(contents, approximator, x, features)
+    values, width, norm = approximator.store.values, len(contents.live), 0.0
+    for first in range(0, width, FLOATS):
+        live, mean, norm = zeros(), zeros(), 1e-300
+        for i in range(features.n_terms[0]):
+            term = features.terms[i]
+            row, column, weight = term["row"], term["column"] + first, term["weight"]
+            live = live + weight * vector_at(values, row, column)
+            mean = mean + weight * vector_at(values, row, column + width)
+            norm += weight * weight
+        put(live, contents.live, first)
+        put(mean, contents.mean, first)
+    return norm
+
+
+@helper
+def write(contents: Contents, values: Floats, features: Features) -> None:
+    """Eq. 3, where `read` last read. A prediction moves by its change times the squared norm."""
+    for first in range(0, len(contents.changes), FLOATS):
+        change = vector_at(contents.changes, first)
+        for i in range(features.n_terms[0]):
+            term = features.terms[i]
+            row, column = term["row"], term["column"] + first
+            put(vector_at(values, row, column) + term["weight"] * change, values, row, column)
+
+
+@helper
+def read_noise(values: Floats, features: Features) -> float:
+    noise = 0.0
+    for i in range(features.starts[-1]):
+        noise += features.weights[i] * values[features.rows[i], -1]
+    return noise
+
+
+@helper
+def write_noise(values: Floats, features: Features, change: float) -> None:
+    norm = 1e-300
+    for i in range(features.starts[-1]):
+        norm += features.weights[i] ** 2
+    for i in range(features.starts[-1]):
+        values[features.rows[i], -1] += features.weights[i] * (change / norm)
+
+
+@helper
+def average(contents: Contents, store: Store, rate: float) -> None:
+    """Move the means towards the live numbers."""
+    values, width = store.values, len(contents.live)
+    for row in range(store.counts[0]["size"]):
+        for first in range(0, width, FLOATS):
+            for column in range(first, values.shape[1] - 1, 2 * width):
+                mean = vector_at(values, row, column + width)
+                mean = mean + rate * (vector_at(values, row, column) - mean)
+                put(mean, values, row, column + width)
+
+
+@helper
+def shrink(contents: Contents, store: Store, rate: float) -> None:
+    """Move the actions' live numbers towards each other, so that only data keep them apart."""
+    for row in range(store.counts[0]["size"]):
+        for column in range(0, store.values.shape[1] - 1, 2 * len(contents.live)):
+            live, middle = store.values[row, np.uint64(column) :], 0.0
+            for action in range(contents.n_actions):
+                middle += live[action]
+            middle /= contents.n_actions
+            for action in range(contents.n_actions):
+                live[action] += rate * (middle - live[action])
