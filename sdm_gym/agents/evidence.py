@@ -1,12 +1,12 @@
 """How much TD error a bank would explain, judged on a grid with the same resolution."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sdm_gym.arrays import Floats, Ints, Rows
-from sdm_gym.jit import kernel
+from sdm_gym.jit import helper, kernel
 
 _MIX = np.uint32(0x9E3779B1)  # 32 bits, so that the compiler can hash eight samples at once
 _MIDDLE = 1e9 + 0.37  # the mean's place on the grid, off any cell's edge
@@ -53,6 +53,12 @@ class Evidence:
             self._errors -= (np.bincount(keys, self._errors) / (np.bincount(keys) + _PRIOR))[keys]
 
 
+@helper
+def _scrambled(key: Any) -> Any:
+    key = np.multiply(np.uint32(key), _MIX)
+    return np.uint32(key ^ (key >> np.uint32(15)))
+
+
 @kernel
 def _hash_cells(columns: Floats, widths: Floats, actions: Ints, keys: Rows, n_keys: int) -> None:
     """Give each sample a key for its cell, and one for its cell and action."""
@@ -64,11 +70,10 @@ def _hash_cells(columns: Floats, widths: Floats, actions: Ints, keys: Rows, n_ke
             column, per_unit = columns[k], 1 / widths[k]
             for i in range(len(cells)):
                 cell = np.int32(min(max(column[i] * per_unit + _MIDDLE, 0.0), 2 * _MIDDLE))
-                key = np.uint32(np.multiply(cells[i] ^ np.uint32(cell), _MIX))
-                cells[i] = key ^ (key >> np.uint32(15))
+                cells[i] = _scrambled(cells[i] ^ np.uint32(cell))
     for i in range(len(cells)):
-        pairs[i] = np.add(cells[i], np.multiply(np.uint32(actions[i]), _MIX)) & mask
-        cells[i] &= mask
+        pairs[i] = _scrambled(np.add(cells[i], np.uint32(actions[i]))) & mask
+        cells[i] = _scrambled(cells[i]) & mask
 
 
 @kernel

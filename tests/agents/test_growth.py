@@ -38,7 +38,7 @@ def review_as_if_outgrown(agent):
 
 def test_a_grid_scores_the_product_of_the_errors_of_the_two_halves():
     """Each of 2 cells has 8 errors of 1 or of -1 in each half, and a prior of 4 samples."""
-    states, halves = np.repeat([[-2.0], [2.0]], 16, axis=0), np.arange(32) % 2
+    states, halves = np.repeat([[-1.0], [1.0]], 16, axis=0), np.arange(32) % 2
     actions, widths = np.zeros(32, np.int64), np.array([[1.0], [100.0]])
     evidence = Evidence(states, actions, states[:, 0], halves)
     [verdict] = evidence.ranked(widths, most_cells=10)  # one wide cell explains nothing
@@ -47,6 +47,13 @@ def test_a_grid_scores_the_product_of_the_errors_of_the_two_halves():
     assert not evidence.ranked(widths, most_cells=1)
     disagreeing = states[:, 0] * (2 * halves - 1)
     assert not Evidence(states, actions, disagreeing, halves).ranked(widths, most_cells=10)
+
+
+def test_the_cells_of_a_small_sample_are_told_apart():
+    states, halves = np.repeat(np.arange(-6.0, 7), 8)[:, None], np.arange(104) % 2
+    evidence = Evidence(states, np.zeros(104, np.int64), states[:, 0], halves)
+    [verdict] = evidence.ranked(np.ones((1, 1)), most_cells=30)
+    assert verdict.n_cells >= 12  # of 13: hashes may collide, but only by chance
 
 
 @defaults
