@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from sdm_gym import SDMSarsa
-from sdm_gym.agents import growth
+from sdm_gym.agents import growth, settings
 from sdm_gym.experiments import evaluate
 
 SEEDS = range(100, 105)
@@ -40,11 +40,11 @@ VARIANTS = {
     "the default agent": {},
     "no replay of older experience": {"rule": {"replay_ratio": 0.0}},
     "no banks beyond the first": {"added": 0},
-    "no slopes": {"contents": {"leverage": 0.0}},
+    "no slopes, and closer locations": {"slopes": False},
     "one-step returns (lambda 0)": {"rule": {"trace_decay": 0.0}},
-    "the same lambda in noisy states": {"rule": {"wariness": 0.0}},
+    "the same lambda in noisy states": {"rule": {"trace_trust_power": 0.0}},
     "no sharing between actions": {"rule": {"shared": 0.0}},
-    "no weighting by noise": {"rule": {"least_trust": 1.0}},
+    "no use of the noise at all": {"rule": {"least_trust": 1.0}},
     "no running means": {"rule": {"window": 0.0, "means_choose": False}},
     "no shrinking": {"rule": {"shrinkage": 0.0}},
     "no roaming": {"rule": {"roams": False}},
@@ -53,15 +53,14 @@ VARIANTS = {
 }
 
 
-def score(env_id, seed, rule=None, contents=None, added=growth.MOST_PER_REVIEW, reward_scale=None):
+def score(env_id, seed, rule=None, slopes=True, added=growth.MOST_PER_REVIEW, reward_scale=None):
     steps, episodes = TASKS[env_id.removeprefix("Disguised")]
     env = gym.make(env_id)
     if reward_scale:
         env = gym.wrappers.TransformReward(env, lambda reward: reward * reward_scale)
-    agent = SDMSarsa(env, seed=seed)
-    usual = agent._engine.rule
-    contents = usual.contents._replace(**contents or {})
-    agent._engine.replace(rule=usual._replace(contents=contents, **rule or {}))
+    with mock.patch.object(settings, "_MOST_SLOPED_ACTIONS", 64 if slopes else 0):
+        agent = SDMSarsa(env, seed=seed)
+    agent._engine.replace(rule=agent._engine.rule._replace(**rule or {}))
     with mock.patch.object(growth, "MOST_PER_REVIEW", added):
         agent.learn(steps)
     return evaluate(agent, env_id, episodes=episodes).mean()

@@ -33,11 +33,6 @@ def zeros() -> Any:
     return np.zeros(FLOATS)
 
 
-def larger(a: Any, b: Any) -> Any:
-    """Element by element; `b` where either is NaN."""
-    return np.where(a > b, a, b)
-
-
 def smaller(a: Any, b: Any) -> Any:
     """Element by element; `b` where either is NaN."""
     return np.where(a < b, a, b)
@@ -154,7 +149,6 @@ _define(operator.mul, _FLOATS, (types.float64, _FLOATS), _times)
 _define(operator.truediv, _FLOATS, (_FLOATS, _FLOATS), ir.IRBuilder.fdiv)
 _define(abs, _FLOATS, (_FLOATS,), _abs)
 _define(smaller, _FLOATS, (_FLOATS, _FLOATS), partial(_pick, "<"))
-_define(larger, _FLOATS, (_FLOATS, _FLOATS), partial(_pick, ">"))
 _define(largest, types.float64, (_FLOATS,), _largest)
 _define(operator.and_, _WORDS, (_WORDS, _WORDS), ir.IRBuilder.and_)
 _define(operator.getitem, types.uint64, (_WORDS, types.int64), ir.IRBuilder.extract_element)

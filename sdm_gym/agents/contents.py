@@ -19,9 +19,9 @@ from sdm_gym.jit_vectors import FLOATS, put, vector_at, zeros
 class Contents(NamedTuple):
     n_actions: int
     n_terms: int  # in a row
-    live: Floats  # scratch: what `read` found
+    live: Floats  # scratch: what `read_terms` found
     mean: Floats
-    changes: Floats  # scratch: what `write` adds
+    changes: Floats  # scratch: what `write_terms` adds
     leverage: float = 2.0  # the weight of a slope one radius away, where the value's is 1
 
     @staticmethod
@@ -37,11 +37,18 @@ class Contents(NamedTuple):
         return terms[:, :, 0, : self.n_actions], terms[:, :, 1, : self.n_actions]
 
     def contributions(self, store: Store, features: Features) -> Floats:
-        """What each active location added to the means that `read` found."""
-        terms = features.terms[: features.n_terms[0]]
+        """What each active location added to the means that `read_terms` found."""
+        terms = features.terms[: features.n_listed[0]]
         places = terms["column"] // (2 * len(self.live))
         shares = terms["weight"][:, None] * self.parts(store.values)[1][terms["row"], places]
         return np.add.reduceat(shares, np.flatnonzero(places == 0))
+
+
+@helper
+def _append(features: Features, end: np.uint64, row: int, column: int, weight: float) -> np.uint64:
+    term = features.terms[end]
+    term["row"], term["column"], term["weight"] = row, column, weight
+    return end + np.uint64(1)
 
 
 @helper
@@ -54,29 +61,29 @@ def _list_terms(
         n_slopes = min(axes.n[bank], contents.n_terms - 1)
         for i in range(features.starts[bank], features.starts[bank + 1]):
             row, weight = features.rows[i], features.weights[i]
-            term, end = features.terms[end], end + np.uint64(1)
-            term["row"], term["column"], term["weight"] = row, 0, weight
+            end = _append(features, end, row, 0, weight)
             for k in range(n_slopes):
                 axis = axes.of[bank, k]
                 offset = x[axis["coordinate"]] - addresses[row, axis["coordinate"]]
                 if axis["period"] < math.inf:
                     offset = wrap(offset)
-                # Only a row that a full CMAC shares can be more than a radius away.
+                # A CMAC's shared rows, and its tiles of an angle, can reach past a radius.
                 radii = min(max(offset * axis["per_radius"], -1.0), 1.0)
-                term, end = features.terms[end], end + np.uint64(1)
-                term["row"], term["column"] = row, (k + 1) * stride
-                term["weight"] = weight * contents.leverage * radii
-    features.n_terms[0] = end
+                slope_weight = weight * contents.leverage * radii
+                end = _append(features, end, row, (k + 1) * stride, slope_weight)
+    features.n_listed[0] = end
 
 
 @subroutine
-def read(contents: Contents, approximator: Approximator, x: Floats, features: Features) -> float:
-    """Eq. 2 summed over the banks, into `live` and `mean`. Return the weights' squared norm."""
+def read_terms(
+    contents: Contents, approximator: Approximator, x: Floats, features: Features
+) -> float:
+    """Sum the weighted terms into `live` and `mean`. Return the weights' squared norm."""
     _list_terms(contents, approximator, x, features)
     values, width, norm = approximator.store.values, len(contents.live), 0.0
     for first in range(0, width, FLOATS):
         live, mean, norm = zeros(), zeros(), 1e-300
-        for i in range(features.n_terms[0]):
+        for i in range(features.n_listed[0]):
             term = features.terms[i]
             row, column, weight = term["row"], term["column"] + first, term["weight"]
             live = live + weight * vector_at(values, row, column)
@@ -88,11 +95,11 @@ def read(contents: Contents, approximator: Approximator, x: Floats, features: Fe
 
 
 @helper
-def write(contents: Contents, values: Floats, features: Features) -> None:
-    """Eq. 3, where `read` last read. A prediction moves by its change times the squared norm."""
+def write_terms(contents: Contents, values: Floats, features: Features) -> None:
+    """Move the live values last read by `changes` times the squared norm."""
     for first in range(0, len(contents.changes), FLOATS):
         change = vector_at(contents.changes, first)
-        for i in range(features.n_terms[0]):
+        for i in range(features.n_listed[0]):
             term = features.terms[i]
             row, column = term["row"], term["column"] + first
             put(vector_at(values, row, column) + term["weight"] * change, values, row, column)

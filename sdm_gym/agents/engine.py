@@ -172,7 +172,8 @@ class Engine:
         counts = stored.like("counts", empty.counts, 1)
         in_range("counts", counts.item(), 0)
         columns = zip(Store._fields, empty.columns(), strict=False)
-        store = Store._make([*(stored.finite(*c, counts["size"][0]) for c in columns), counts])
+        size = int(counts["size"][0])
+        store = Store._make([*(stored.finite(*column, size) for column in columns), counts])
         in_range("banks", store.banks, 0, len(radii) - 1)
         self.rule.restore(stored, store)
         self.replace(

@@ -67,7 +67,7 @@ def _hash_cells(columns: Floats, widths: Floats, actions: Ints, keys: Rows, n_ke
         cells[i] = 0
     for k in range(len(widths)):
         if widths[k] < math.inf:
-            column, per_unit = columns[k], 1 / widths[k]
+            column, per_unit = columns[k], 1 / max(widths[k], 1e-290)
             for i in range(len(cells)):
                 cell = np.int32(min(max(column[i] * per_unit + _MIDDLE, 0.0), 2 * _MIDDLE))
                 cells[i] = _scrambled(cells[i] ^ np.uint32(cell))

@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sdm_gym.agents.contents import Contents, average, read, read_noise, shrink, write, write_noise
+from sdm_gym.agents.contents import (
+    Contents,
+    average,
+    read_noise,
+    read_terms,
+    shrink,
+    write_noise,
+    write_terms,
+)
 from sdm_gym.agents.rule import NO_ACTION, Arrival, Workspace, epsilon_greedy, greedy, is_sound
 from sdm_gym.agents.stored import Arrays, Stored, in_range
 from sdm_gym.approximators.store import Approximator, Features, Store, activate_apart, cover
@@ -48,7 +56,7 @@ class Replay(NamedTuple):
     steps: Records  # how each state was reached; `before` counts from the first state ever
     lanes: Records
     tally: Records
-    payments: Floats  # the latest reward for each action
+    last_rewards: Floats  # for each action
     contents: Contents
     exact: bool = False  # a return stops at an exploring action, which would bias it
     # The method's constants. They are fields so that benchmarks/ablation.py can vary them.
@@ -57,7 +65,7 @@ class Replay(NamedTuple):
     window: float = 0.2  # of the agent's life, what the running means span
     settling: float = 200_000.0  # decisions until the step size starts to fall
     least_trust: float = 0.08
-    wariness: float = 1.5  # lambda is scaled by this power of the trust
+    trace_trust_power: float = 1.5  # lambda is scaled by this power of the trust
     means_choose: bool = True
     roams: bool = True
 
@@ -117,13 +125,13 @@ class Replay(NamedTuple):
             if random(work.rng) < epsilon:
                 lane["holding"] = int(_LONGEST_HOLD ** random(work.rng)) - 1
                 return below(work.rng, self.n_actions)
-        read(self.contents, approximator, x, work.there)
+        read_terms(self.contents, approximator, x, work.there)
         return epsilon_greedy(self.contents.live[: self.n_actions], epsilon, work.rng)
 
     def action_values(
         self, approximator: Approximator, x: Floats, features: Features, q: Floats
     ) -> None:
-        read(self.contents, approximator, x, features)
+        read_terms(self.contents, approximator, x, features)
         for action in range(len(q)):
             q[action] = self.contents.mean[action]
 
@@ -152,8 +160,8 @@ class Replay(NamedTuple):
     def lasting(self) -> Arrays:
         states = self.stored_states()
         steps = self.steps[: len(states)]
-        progress = {"tally": self.tally, "payments": self.payments, "replay_lanes": self.lanes}
-        return progress | {"states": states, "steps": steps}
+        counters = {"tally": self.tally, "replay_lanes": self.lanes}
+        return counters | {"last_rewards": self.last_rewards, "states": states, "steps": steps}
 
     def restore(self, stored: Stored, store: Store) -> None:
         stored.fill({"tally": self.tally})
@@ -191,10 +199,10 @@ def _record(rule: Replay, x: Floats, arrival: Arrival) -> None:
 
 @helper
 def _note_outcome(rule: Replay, arrival: Arrival) -> None:
-    paid = rule.payments[arrival.action]
+    paid = rule.last_rewards[arrival.action]
     if arrival.terminal or (paid != _UNTRIED and paid != arrival.reward):
         rule.tally[0]["informed"] = 1
-    rule.payments[arrival.action] = arrival.reward
+    rule.last_rewards[arrival.action] = arrival.reward
 
 
 @helper
@@ -221,7 +229,7 @@ def _replay(
         step, worth = rule.steps[slot], 0.0
         if not step["terminal"]:
             activate_apart(approximator, rule.states[slot], work.here)
-            norm = read(rule.contents, approximator, rule.states[slot], work.here)
+            norm = read_terms(rule.contents, approximator, rule.states[slot], work.here)
             noise = read_noise(values, work.here)
             # The means pick the action, so that the luck of the live values is not passed on.
             worth = live[greedy(mean if rule.means_choose else live)]
@@ -229,9 +237,8 @@ def _replay(
                 _learn(rule, values, work, action, target - live[action], noise, norm)
                 if not rule.exact or live[action] >= worth:
                     # A return through a noisy state is itself noisy: lean on the value instead.
-                    worth += (
-                        rule.trace_decay * trust(rule, noise) ** rule.wariness * (target - worth)
-                    )
+                    trace_decay = rule.trace_decay * trust(rule, noise) ** rule.trace_trust_power
+                    worth += trace_decay * (target - worth)
         serial, action = step["before"], step["action"]
         target = step["reward"] + rule.gamma * worth
 
@@ -256,7 +263,7 @@ def _learn(
     surprise = abs(error) / (tally["mean_error"] * math.exp(max(noise, -30.0)) + 1e-300)
     if noise < -3:  # quiet enough: a long silence must not make the next error seem vast
         surprise = max(surprise, 1.0)
-    write(rule.contents, values, work.here)
+    write_terms(rule.contents, values, work.here)
     write_noise(values, work.here, math.log1p(_NOISE_RATE * (surprise - 1)))
 
 

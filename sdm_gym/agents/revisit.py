@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sdm_gym.agents.contents import read, read_noise, write
+from sdm_gym.agents.contents import read_noise, read_terms, write_terms
 from sdm_gym.agents.replay import Replay, settle, trust
 from sdm_gym.agents.rule import Workspace
 from sdm_gym.approximators.store import Approximator, has_room
@@ -22,11 +22,11 @@ def _visit(
         if not has_room(approximator):
             return i
         settle(approximator, work, states[i])
-        norm = read(contents, approximator, states[i], work.there)
+        norm = read_terms(contents, approximator, states[i], work.there)
         if rate:
             for action in range(rule.n_actions):
                 contents.changes[action] = rate * (rows[i, action] - contents.live[action]) / norm
-            write(contents, approximator.store.values, work.there)
+            write_terms(contents, approximator.store.values, work.there)
         else:
             for action in range(rule.n_actions):
                 rows[i, action] = contents.mean[action]

@@ -128,9 +128,10 @@ class GrowingSettings(Settings):
         self._keep("replay_ratio", checks.number("replay_ratio", self.replay_ratio, 0, 1000))
 
     def rule(self, observations: Observations, n_actions: int) -> Rule:
+        is_sloped = n_actions <= _MOST_SLOPED_ACTIONS and not observations.categorical.all()
         is_table = growth.is_small(observations)
-        has_slopes = not is_table and n_actions <= _MOST_SLOPED_ACTIONS
-        contents = Contents.sized(n_actions, has_slopes * min(observations.size, MOST_COORDINATES))
+        n_slopes = min(observations.size, MOST_COORDINATES) if is_sloped and not is_table else 0
+        contents = Contents.sized(n_actions, n_slopes)
         rule = Replay.empty(
             observations.size, contents, self.gamma, self.trace_decay, self.replay_ratio
         )
@@ -146,12 +147,11 @@ class GrowingSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class SDMSettings(GrowingSettings):
     def scheme(self, n_actions: int) -> Scheme:
+        spacing = 0.1 if n_actions <= _MOST_SLOPED_ACTIONS else 0.3  # slopes need fewer locations
         return Placement(
             allocation="threshold",
             min_active=1,
-            max_similarity=0.1
-            if n_actions <= _MOST_SLOPED_ACTIONS
-            else 0.3,  # slopes reach further
+            max_similarity=spacing,
             eviction="random",
             max_bank_size=self.max_size,
             max_size=self.max_size,

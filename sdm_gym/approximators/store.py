@@ -67,7 +67,7 @@ class Features(NamedTuple):
     starts: Rows
     peaks: Floats  # per bank, in [0, 1]: how near its nearest location is
     terms: Records  # scratch, for a rule whose locations hold more than one term
-    n_terms: Rows
+    n_listed: Rows  # of the terms
 
     @staticmethod
     def sized(capacity: int, n_banks: int, terms_per_location: int = 0) -> "Features":
