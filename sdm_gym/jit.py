@@ -37,9 +37,6 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
     def _optimize_final_module(self) -> None:
         self._finalized = True
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.add_function_attribute("optsize")  # our loops are too short to unroll
         self._get_module_for_linking()  # keeps a copy for callers
         for function in self._final_module.functions:
             if not function.is_declaration:
@@ -51,7 +48,25 @@ class _LinkOnlyCompiler(compiler.Compiler):  # type: ignore[misc]
         super().__init__(typing, target, _LinkOnlyLibrary(target.codegen(), "inner"), *args)
 
 
+class _CompactLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Most of our loops run a few times, so unrolling them only adds branches to mispredict."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.add_function_attribute("optsize")
+        super()._optimize_final_module()
+
+
+class _CompactCompiler(compiler.Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, target: Any, library: Any, *args: Any) -> None:
+        library = _CompactLibrary(target.codegen(), "kernel")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *args)
+
+
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_COMPACT = _OPTIONS | {"pipeline_class": _CompactCompiler}
 # Without numba's runtime a function cannot allocate, and pays nothing for reference counts.
 _INNER = _OPTIONS | {"_nrt": False, "forceinline": True, "pipeline_class": _LinkOnlyCompiler}
 
@@ -98,10 +113,19 @@ def kernel(fn: F) -> F:
 
     Kernels hold the GIL, which is what lets threads share an agent's scratch arrays.
     """
+    return _cached(fn, _COMPACT)
+
+
+def long_loop_kernel(fn: F) -> F:
+    """A `kernel` whose loops are worth unrolling and vectorising."""
+    return _cached(fn, _OPTIONS)
+
+
+def _cached(fn: F, options: dict[str, Any]) -> F:
     fn.__qualname__ += f"_{_DIGEST}"  # numba's own check misses edits to callees in other files
     if numba.config.DISABLE_JIT:
         return fn
-    compiled = numba.njit(**_OPTIONS)(fn)
+    compiled = numba.njit(**options)(fn)
     with suppress(RuntimeError):  # no folder is writable
         compiled.enable_caching()
         # numba numbers its files. Two processes that save at once would take the same number,
@@ -227,7 +251,7 @@ def _holds_foreign_class(value: Any) -> bool:
 @cache
 def _uncached(entry: Any) -> Any:
     # A user's class in the disk cache would break it for processes that cannot import the class.
-    return numba.njit(**_OPTIONS)(entry.py_func)
+    return numba.njit(**_COMPACT)(entry.py_func)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdm_gym.arrays import Floats, Ints, Rows
-from sdm_gym.jit import helper, kernel
+from sdm_gym.jit import helper, kernel, long_loop_kernel
 
 _MIX = np.uint32(0x9E3779B1)  # 32 bits, so that the compiler can hash eight samples at once
 _MIDDLE = 1e9 + 0.37  # the mean's place on the grid, off any cell's edge
@@ -59,7 +59,7 @@ def _scrambled(key: Any) -> Any:
     return np.uint32(key ^ (key >> np.uint32(15)))
 
 
-@kernel
+@long_loop_kernel
 def _hash_cells(columns: Floats, widths: Floats, actions: Ints, keys: Rows, n_keys: int) -> None:
     """Give each sample a key for its cell, and one for its cell and action."""
     cells, pairs, mask = keys[0], keys[1], np.uint32(n_keys - 1)
