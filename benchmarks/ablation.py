@@ -51,10 +51,15 @@ VARIANTS = {
     "other units, rewards times 1,000": {"disguise": other_units, "reward_scale": 1000.0},
     "four useless coordinates": {"disguise": useless_coordinates},
 }
+# Short runs do not show what these parts are for.
+IN_DOUBT = ["the default agent", "no slopes, and closer locations", "no sharing between actions"]
+LONGER_TASKS = {"HunterPrey-v0": (100_000, 3_000), "Swimmer2Link-v0": (2_000_000, 100)}
 
 
-def score(env_id, seed, rule=None, slopes=True, added=growth.MOST_PER_REVIEW, reward_scale=None):
-    steps, episodes = TASKS[env_id.removeprefix("Disguised")]
+def score(
+    env_id, budget, seed, rule=None, slopes=True, added=growth.MOST_PER_REVIEW, reward_scale=None
+):
+    steps, episodes = budget
     env = gym.make(env_id)
     if reward_scale:
         env = gym.wrappers.TransformReward(env, lambda reward: reward * reward_scale)
@@ -66,21 +71,25 @@ def score(env_id, seed, rule=None, slopes=True, added=growth.MOST_PER_REVIEW, re
     return evaluate(agent, env_id, episodes=episodes).mean()
 
 
-def cell(env_id, disguise=None, **variant):
+def cell(env_id, budget, disguise=None, **variant):
     if disguise:
         original, env_id = env_id, f"Disguised{env_id}"
         gym.registry.pop(env_id, None)
         limit = gym.spec(original).max_episode_steps
         gym.register(env_id, lambda: disguise(gym.make(original)), max_episode_steps=limit)
-    scores = [score(env_id, seed, **variant) for seed in SEEDS]
+    scores = [score(env_id, budget, seed, **variant) for seed in SEEDS]
     return f"{np.median(scores):.1f} ({min(scores):.1f})"
 
 
-if __name__ == "__main__":
-    header = ["Variant", *(f"{env_id}, {steps:,} steps" for env_id, (steps, _) in TASKS.items())]
+def table(tasks, names):
+    header = ["Variant", *(f"{env_id}, {steps:,} steps" for env_id, (steps, _) in tasks.items())]
     rows = [header, ["---"] * len(header)]
-    for name, variant in VARIANTS.items():
-        rows.append([name, *(cell(env_id, **variant) for env_id in TASKS)])
+    for name in names:
+        rows.append([name, *(cell(*task, **VARIANTS[name]) for task in tasks.items())])
         print(rows[-1], flush=True)
-    table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    Path(__file__).with_suffix(".md").write_text(table, encoding="utf-8")
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+if __name__ == "__main__":
+    tables = table(TASKS, VARIANTS), table(LONGER_TASKS, IN_DOUBT)
+    Path(__file__).with_suffix(".md").write_text("\n".join(tables), encoding="utf-8")

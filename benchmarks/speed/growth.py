@@ -98,10 +98,12 @@ def scaling():
 
 
 def long_run():
-    early, _, late = _apart("cmac", "MountainCarClassic-v0", 10**7, 8 * 10**7, 10**7)
-    what, first = "100M steps of `CMACSarsa.paper`, the last 10M", "the first 10M"
-    yield Row(f"{what}: time a step", late[0], first, early[0], at_most=1.2)
-    yield Row(f"{what}: memory above the imports", late[1], first, early[1], at_most=1.2, unit="MB")
+    for kind, name in (("cmac", "CMACSarsa.paper"), ("paper's", "SDMSarsa.paper")):
+        early, _, late = _apart(kind, "MountainCarClassic-v0", 10**7, 8 * 10**7, 10**7)
+        what, first = f"100M steps of `{name}`, the last 10M", "the first 10M"
+        yield Row(f"{what}: time a step", late[0], first, early[0], at_most=1.2)
+        what += ": memory above the imports"
+        yield Row(what, late[1], first, early[1], at_most=1.2, unit="MB")
 
 
 if __name__ == "__main__":

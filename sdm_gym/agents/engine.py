@@ -80,6 +80,10 @@ class Engine:
         }
         self.replace(settings=settings, rule=rule._replace(**shared))
 
+    def expect_drift(self, drifts: bool) -> None:
+        if isinstance(self.rule, Replay) and self.rule.drifts != drifts:
+            self.replace(rule=self.rule._replace(drifts=drifts))
+
     def compile(self) -> None:
         _ = self.reader
         if isinstance(self.rule, Replay):

@@ -59,6 +59,7 @@ class Replay(NamedTuple):
     last_rewards: Floats  # for each action
     contents: Contents
     exact: bool = False  # a return stops at an exploring action, which would bias it
+    drifts: bool = False  # the env rescales as it goes, so old experience is in outdated units
     # The method's constants. They are fields so that benchmarks/ablation.py can vary them.
     shared: float = 0.6  # of an update, what the other actions get too
     shrinkage: float = 1.5  # the ridge penalty on differences between actions
@@ -106,6 +107,7 @@ class Replay(NamedTuple):
             lane["unlearned"] = 0
         while tally["credit"] >= STRETCH:
             span = min(tally["recorded"], len(self.steps))
+            span *= 0.1 if self.drifts and random(work.rng) < 0.5 else 1.0
             end = tally["recorded"] - 1 - int(span * random(work.rng))
             _replay(self, approximator, work, end, STRETCH)
             tally["credit"] -= STRETCH

@@ -15,7 +15,7 @@ from sdm_gym.agents.engine import Engine
 from sdm_gym.agents.loop import run, run_compiled
 from sdm_gym.agents.spaces import Observations
 from sdm_gym.agents.worlds import CompiledWorld, PythonWorld, SingleWorld, n_lanes_of, world_class
-from sdm_gym.agents.wrappers import layers, members, time_limit
+from sdm_gym.agents.wrappers import layers, members, normalises, time_limit
 from sdm_gym.extras import require
 from sdm_gym.jit import bind
 
@@ -44,6 +44,7 @@ class Stage:
         self._vec_env: Any = env
         self._bound: tuple[Any, Any] = (None, None)  # a learner, and the compiled loop over it
         if env is not None:
+            self.engine.expect_drift(normalises(env))
             exchange = self.engine.exchange
             self.world = world_class(env)(env, self._observations, self._actions, exchange)
             self.inspect_env()

@@ -4,7 +4,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.wrappers import TransformObservation, TransformReward
+from gymnasium.wrappers import (
+    NormalizeObservation,
+    NormalizeReward,
+    TransformObservation,
+    TransformReward,
+)
 from small_envs import KINDS, Script, greedy_return
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -57,6 +62,20 @@ def test_the_pole_is_balanced_under_vec_normalize():
     agent = KINDS["sdm"](envs, seed=0).learn(STEPS)
     envs.training = False
     assert evaluate_policy(agent, envs, 4)[0] > BALANCED
+
+
+@pytest.mark.parametrize(
+    ("make", "drifts"),
+    [
+        (cart_pole, False),
+        (lambda: make_vec_env("CartPole-v1", 2), False),
+        (lambda: VecNormalize(make_vec_env("CartPole-v1", 2), norm_obs=False), True),
+        (lambda: NormalizeObservation(cart_pole()), True),
+        (lambda: make_vec_env("CartPole-v1", 2, wrapper_class=NormalizeReward), True),
+    ],
+)
+def test_replay_prefers_recent_experience_under_a_running_normaliser(make, drifts):
+    assert KINDS["sdm"](make())._engine.rule.drifts is drifts
 
 
 def test_box_actions_swing_the_pendulum_up():
