@@ -117,7 +117,7 @@ def kernel(fn: F) -> F:
 
 
 def long_loop_kernel(fn: F) -> F:
-    """A `kernel` whose loops are worth unrolling and vectorising."""
+    """A `kernel` that measures faster with its loops unrolled and vectorised."""
     return _cached(fn, _OPTIONS)
 
 

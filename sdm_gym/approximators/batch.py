@@ -8,7 +8,7 @@ from sdm_gym.approximators.memory import Memory, activate_banks
 from sdm_gym.approximators.store import Features, cover, has_room, read, write
 from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Words
-from sdm_gym.jit import Box, bind, kernel
+from sdm_gym.jit import Box, bind, kernel, long_loop_kernel
 
 _PART = 4096  # samples to a kernel call, so that Ctrl-C is seen
 _POINTS, _NUMBERS = np.zeros((0, 0)), np.zeros(0)
@@ -20,7 +20,7 @@ class _Parts(NamedTuple):
     rng: Words
 
 
-@kernel
+@long_loop_kernel
 def _predict(box: Box[_Parts], bank: int, points: Floats, out: Floats) -> None:
     memory, features, _ = box.content
     for i in range(len(points)):
