@@ -33,22 +33,22 @@ class Evidence:
         self._keys = np.zeros((2, self.size), np.uint32)
         self._sums = np.zeros((2, 1 << (2 * self.size).bit_length(), 3))
 
-    def _explained(self, widths: Floats) -> tuple[float, int]:
+    def _hash(self, widths: Floats) -> None:
         _hash_cells(self._columns, widths, self._actions, self._keys, self._sums.shape[1])
-        return _agreement(self._keys, self._errors, self._halves, self._sums)
 
     def ranked(self, candidates: Floats, most_cells: float) -> list[Verdict]:
         """The candidates that fit and explain more than chance would, the best first."""
         verdicts = []
         for widths in candidates:
-            explained, n_cells = self._explained(widths)
+            self._hash(widths)
+            explained, n_cells = _agreement(self._keys, self._errors, self._halves, self._sums)
             if n_cells < most_cells and explained > SIGNIFICANT * self._variance * n_cells**0.5:
                 verdicts.append(Verdict(explained, n_cells, widths))
         return sorted(verdicts, key=lambda verdict: -verdict.explained)
 
     def discount(self, widths: Floats) -> None:
         """Take out what this grid explains."""
-        self._explained(widths)
+        self._hash(widths)
         for keys in self._keys:
             self._errors -= (np.bincount(keys, self._errors) / (np.bincount(keys) + _PRIOR))[keys]
 

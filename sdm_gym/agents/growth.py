@@ -56,7 +56,7 @@ def is_small(observations: Observations) -> bool:
 def compile_kernels(table: Table, rule: Replay, clock: Records, rng: Words) -> None:
     Revisit(table, rule, clock, rng)
     one = np.zeros(1, np.int64)
-    Evidence(np.zeros((1, 1)), one, np.zeros(1), one).discount(np.ones(1))
+    Evidence(np.zeros((1, 1)), one, np.zeros(1), one).ranked(np.ones((1, 1)), 1)
 
 
 def review(

@@ -64,7 +64,8 @@ class Revisit:
         """Refit the memory to these values, after it has lost banks."""
         live, mean = self.rule.contents.parts(self.table.filled().values)
         live[:] = mean
+        targets = np.ascontiguousarray(action_values)
         for rate in (1.0, 0.5, 0.2):
-            self._pass(states, np.ascontiguousarray(action_values), rate)
+            self._pass(states, targets, rate)
         live, mean = self.rule.contents.parts(self.table.filled().values)
         mean[:] = live

@@ -101,10 +101,9 @@ class Training:
                 bar.update(taken)
 
     def _run_watched(self, steps: int, callbacks: Callbacks) -> bool:
-        world, engine = self.stage.world, self.engine
+        world, run_steps = self.stage.world, self.run_steps
         for _ in range(steps):
-            world.advance()
-            ready = engine.respond()
+            ready = run_steps(1)
             ended = bool(world.final_infos)
             if ended or not ready:
                 self._settle()

@@ -114,5 +114,5 @@ def _attribute(env: Any, name: str) -> Any:
 
 def normalises(env: Any) -> bool:
     """Whether a wrapper keeps running statistics, as SB3's and Gymnasium's normalisers do."""
-    every = [layer for each in [env, *(members(env) or [])] for layer in layers(each)]
+    every = [layer for each in [env, *members(env)] for layer in layers(each)]
     return any(vars(layer).keys() & {"obs_rms", "ret_rms", "return_rms"} for layer in every)

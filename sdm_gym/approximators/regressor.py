@@ -109,8 +109,9 @@ class SDM:
         points, _ = self._points(x)
         checks.whole("the number of points", len(points), 1, 1)
         self._batches.predict(0, points)
-        rows, weights, starts, *_ = self._batches.features
-        return rows[: starts[1]].astype(np.int64), weights[: starts[1]].copy()
+        features = self._batches.features
+        rows = features.active_rows()
+        return rows, features.weights[: len(rows)].copy()
 
     def refine(self, radii: ArrayLike) -> None:
         """Narrow the radii, keeping what was learned."""
