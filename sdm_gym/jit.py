@@ -14,8 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -24,8 +23,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.experimental import structref
 from numba.extending import overload, register_jitable
 
+from sdm_gym.jit_refs import type_of, words_of
+
 F = TypeVar("F", bound=Callable[..., Any])
-T_co = TypeVar("T_co", covariant=True)
 
 
 class _LinkOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -146,13 +146,6 @@ overload(lowest_bit, jit_options=_INNER, strict=False)(
 )
 
 
-class Box(Protocol, Generic[T_co]):
-    """What a kernel given to `bind` receives first."""
-
-    @property
-    def content(self) -> T_co: ...
-
-
 @structref.register
 class _BoxType(numba.types.StructRef):  # type: ignore[misc]
     pass
@@ -170,29 +163,34 @@ def _box(content: Any) -> Any:
     return _NativeBox(content)
 
 
-def bind(entry: Callable[..., Any], content: Any, *examples: Any) -> Callable[..., Any]:
-    """Return `entry(box, *args)` as a function of `args`, where `box.content` is `content`.
+def bind(entry: Callable[..., Any], state: Any, *examples: Any) -> Callable[..., Any]:
+    """Return `entry(state, *args)` as a function of `args`, for one of our NamedTuples.
 
-    numba spends 0.2 us on each array of each call; a box is converted once. Nothing checks the
+    numba spends 0.2 us on each array of each call; `state` is converted once. Nothing checks the
     arguments of later calls: arrays must have the dtype, rank and C order of the `examples`.
     The result cannot be pickled.
     """
     if numba.config.DISABLE_JIT:
-        return partial(entry, SimpleNamespace(content=content))
-    make_box: Any = _box
-    compiled: Any = entry
-    if _holds_foreign_class(content):
-        make_box, compiled = _uncached(make_box), _uncached(compiled)
-    kinds = _kind((content, examples))
-    box = _keeping_ctrl_c(_code(make_box, kinds, content), content, at_once=False)
-    return partial(_code(compiled, kinds, box, *examples), box)
+        return partial(entry, state)
+    boxes: list[Any] = []
+
+    def address_of(value: Any) -> int:
+        make_box = _code(_uncached(_box), value)
+        boxes.append(_keeping_ctrl_c(make_box, value, at_once=False))
+        return int(boxes[-1]._meminfo.data)
+
+    words = words_of(state, address_of)
+    bound = partial(_code(_uncached(entry) if boxes else entry, state, *examples), words)
+    vars(bound)["keeps_alive"] = state, boxes
+    return bound
 
 
 _CODE: dict[Any, Callable[..., Any]] = {}
 
 
-def _code(entry: Any, kinds: Any, *examples: Any) -> Callable[..., Any]:
+def _code(entry: Any, *examples: Any) -> Callable[..., Any]:
     """Remembered here, since numba takes milliseconds to look up nested tuples."""
+    kinds = _kind(examples)
     if (entry, kinds) not in _CODE:
         _CODE[entry, kinds] = _keeping_ctrl_c(_compile_for, entry, *examples)
     return _CODE[entry, kinds]
@@ -209,7 +207,7 @@ def _compile_for(entry: Any, *examples: Any) -> Any:
     collecting = gc.isenabled()
     gc.disable()  # sweeping the compiler's many live objects would take a second
     try:
-        return entry.compile(tuple(map(numba.typeof, examples)))
+        return entry.compile(tuple(map(type_of, examples)))
     finally:
         if collecting:
             gc.enable()
@@ -239,13 +237,6 @@ def _keeping_ctrl_c(call: Callable[..., Any], *args: Any, at_once: bool = True) 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         if pressed:
             raise KeyboardInterrupt from None
-
-
-def _holds_foreign_class(value: Any) -> bool:
-    if not isinstance(value, tuple):
-        return False
-    is_ours = type(value) is tuple or type(value).__module__.partition(".")[0] == __package__
-    return not is_ours or any(map(_holds_foreign_class, value))
 
 
 @cache

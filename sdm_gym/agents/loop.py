@@ -16,7 +16,7 @@ from sdm_gym.agents.rule import (
 )
 from sdm_gym.approximators.store import Approximator, has_room
 from sdm_gym.arrays import Floats, Ints, Records
-from sdm_gym.jit import Box, helper, kernel, method
+from sdm_gym.jit import helper, kernel, method
 
 # What happened in a lane, as bits. A lane is one env of a vector env.
 STEPPED, TERMINATED, TRUNCATED, STARTED = 1, 2, 4, 8
@@ -115,15 +115,19 @@ class Learner(NamedTuple):
                 return ready
 
 
-@kernel
-def run_compiled(box: Box[tuple[World, Learner]], steps: int) -> bool:
-    world, learner = box.content
-    return run(world, learner, steps)
+class Pair(NamedTuple):
+    world: World
+    learner: Learner
 
 
 @kernel
-def respond_compiled(box: Box[Learner]) -> bool:
-    return respond(box.content)
+def run_compiled(pair: Pair, steps: int) -> bool:
+    return run(pair.world, pair.learner, steps)
+
+
+@kernel
+def respond_compiled(learner: Learner) -> bool:
+    return respond(learner)
 
 
 @helper

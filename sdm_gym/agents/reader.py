@@ -9,7 +9,7 @@ from sdm_gym.agents.rule import Rule, action_values, greedy
 from sdm_gym.approximators.store import Approximator, Features, activate_apart, coverage
 from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Ints
-from sdm_gym.jit import Box, bind, kernel
+from sdm_gym.jit import bind, kernel
 
 NOT_FINITE = -1
 
@@ -22,13 +22,13 @@ class _Parts(NamedTuple):
 
 
 @kernel
-def _read(box: Box[_Parts], points: Floats, actions: Ints, out: Floats) -> int:
+def _read(parts: _Parts, points: Floats, actions: Ints, out: Floats) -> int:
     """Return the last point's greedy action. Fill `actions` and `out`, unless they are empty.
 
     A row of `out` takes the action values, then the coverage. One kernel serves every query,
     since each would take seconds to compile.
     """
-    approximator, rule, features, q = box.content
+    approximator, rule, features, q = parts.approximator, parts.rule, parts.features, parts.q
     best = 0
     for i in range(len(points)):
         for coordinate in range(points.shape[1]):

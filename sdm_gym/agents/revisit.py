@@ -1,5 +1,7 @@
 """Passes over stored states, outside the loop: to read them, to cover them, to refit them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from sdm_gym.agents.contents import read_noise, read_terms, write_terms
@@ -8,15 +10,19 @@ from sdm_gym.agents.rule import Workspace
 from sdm_gym.approximators.store import Approximator, has_room
 from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Records, Words
-from sdm_gym.jit import Box, bind, kernel
+from sdm_gym.jit import bind, kernel
+
+
+class _Parts(NamedTuple):
+    approximator: Approximator
+    rule: Replay
+    work: Workspace
 
 
 @kernel
-def _visit(
-    box: Box[tuple[Approximator, Replay, Workspace]], states: Floats, rows: Floats, rate: float
-) -> int:
+def _visit(parts: _Parts, states: Floats, rows: Floats, rate: float) -> int:
     """Move the live values towards `rows`; at rate 0, fill `rows` with the means and the trust."""
-    approximator, rule, work = box.content
+    approximator, rule, work = parts.approximator, parts.rule, parts.work
     contents = rule.contents
     for i in range(len(states)):
         if not has_room(approximator):
@@ -43,7 +49,7 @@ class Revisit:
 
     def _use(self, table: Table) -> None:
         work = Workspace.over(table, self.rule, self._clock, self._rng)
-        parts, rows = (table.approximator, self.rule, work), np.zeros((0, 0))
+        parts, rows = _Parts(table.approximator, self.rule, work), np.zeros((0, 0))
         self.table, self._kernel = table, bind(_visit, parts, rows, rows, 0.0)
 
     def _pass(self, states: Floats, rows: Floats, rate: float) -> None:

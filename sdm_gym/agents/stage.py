@@ -12,7 +12,7 @@ import numpy as np
 
 from sdm_gym import checks
 from sdm_gym.agents.engine import Engine
-from sdm_gym.agents.loop import run, run_compiled
+from sdm_gym.agents.loop import Pair, run, run_compiled
 from sdm_gym.agents.spaces import Observations
 from sdm_gym.agents.worlds import CompiledWorld, PythonWorld, SingleWorld, n_lanes_of, world_class
 from sdm_gym.agents.wrappers import layers, members, normalises, time_limit
@@ -136,7 +136,7 @@ class Stage:
     def _compiled_loop(self) -> Callable[[int], bool]:
         learner = self.engine.learner
         if self._bound[0] is not learner:
-            self._bound = learner, bind(run_compiled, (self.compiled, learner), 0)
+            self._bound = learner, bind(run_compiled, Pair(self.compiled, learner), 0)
         loop: Callable[[int], bool] = self._bound[1]
         return loop
 

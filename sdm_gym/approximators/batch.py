@@ -8,7 +8,7 @@ from sdm_gym.approximators.memory import Memory, activate_banks
 from sdm_gym.approximators.store import Features, cover, has_room, read, write
 from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Words
-from sdm_gym.jit import Box, bind, kernel, long_loop_kernel
+from sdm_gym.jit import bind, kernel, long_loop_kernel
 
 _PART = 4096  # samples to a kernel call, so that Ctrl-C is seen
 _POINTS, _NUMBERS = np.zeros((0, 0)), np.zeros(0)
@@ -21,16 +21,16 @@ class _Parts(NamedTuple):
 
 
 @long_loop_kernel
-def _predict(box: Box[_Parts], bank: int, points: Floats, out: Floats) -> None:
-    memory, features, _ = box.content
+def _predict(parts: _Parts, bank: int, points: Floats, out: Floats) -> None:
+    memory, features = parts.memory, parts.features
     for i in range(len(points)):
         activate_banks(memory, bank, bank + 1, points[i], features)
         out[i] = read(memory.store.values, 0, features, bank)
 
 
 @kernel
-def _update(box: Box[_Parts], bank: int, points: Floats, targets: Floats, rate: float) -> int:
-    memory, features, rng = box.content
+def _update(parts: _Parts, bank: int, points: Floats, targets: Floats, rate: float) -> int:
+    memory, features, rng = parts.memory, parts.features, parts.rng
     for i in range(len(points)):
         if not has_room(memory):
             return i

@@ -21,7 +21,7 @@ from sdm_gym.approximators.index import (
 )
 from sdm_gym.approximators.store import Features, Store, read
 from sdm_gym.arrays import Floats, Ints, Words, signed
-from sdm_gym.jit import Box, bind, helper, kernel, subroutine
+from sdm_gym.jit import bind, helper, kernel, subroutine
 from sdm_gym.rng import below, uniform
 
 ALLOCATIONS = ("n_based", "threshold", "none")
@@ -147,8 +147,7 @@ class Placement:
 
 
 @kernel
-def _index_rows(box: Box[Memory], rows: Ints) -> None:
-    memory = box.content
+def _index_rows(memory: Memory, rows: Ints) -> None:
     for row in rows:
         insert(memory.lookup, memory.store.addresses, signed(memory.store.banks[row]), row)
 

@@ -10,7 +10,7 @@ from sdm_gym.angles import wrap
 from sdm_gym.approximators.geometry import Axes, Geometry
 from sdm_gym.approximators.store import Features, Store
 from sdm_gym.arrays import Floats, Rows, Words, signed
-from sdm_gym.jit import Box, bind, helper, kernel, subroutine
+from sdm_gym.jit import bind, helper, kernel, subroutine
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _SHIFT = np.uint64(32)
@@ -92,8 +92,7 @@ class Tiling:
 
 
 @kernel
-def _fill_slots(box: Box[Tiles]) -> None:
-    tiles = box.content
+def _fill_slots(tiles: Tiles) -> None:
     for row in range(tiles.store.counts[0]["size"]):
         tiles.slots[_slot(tiles, signed(tiles.store.banks[row]), tiles.store.keys[row])] = row + 1
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -15,25 +15,27 @@ from sdm_gym.arrays import Floats, Floats32, Words
 from sdm_gym.dynamics import Dynamics, move, observe, start
 from sdm_gym.envs import inputs
 from sdm_gym.envs.canvas import Frame, Window
-from sdm_gym.jit import Box, bind, kernel
+from sdm_gym.jit import bind, kernel
 from sdm_gym.rng import seeded
 
 
+class _Task(NamedTuple):
+    dynamics: Dynamics
+    state: Floats
+    rng: Words
+
+
 @kernel
-def _reset(box: Box[tuple[Dynamics, Floats, Words]], draw: bool, observation: Floats32) -> None:
-    dynamics, state, rng = box.content
+def _reset(task: _Task, draw: bool, observation: Floats32) -> None:
     if draw:
-        start(dynamics, state, rng)
-    observe(dynamics, state, observation)
+        start(task.dynamics, task.state, task.rng)
+    observe(task.dynamics, task.state, observation)
 
 
 @kernel
-def _step(
-    box: Box[tuple[Dynamics, Floats, Words]], action: Any, observation: Floats32
-) -> tuple[float, bool]:
-    dynamics, state, rng = box.content
-    reward, terminated = move(dynamics, state, action, rng)
-    observe(dynamics, state, observation)
+def _step(task: _Task, action: Any, observation: Floats32) -> tuple[float, bool]:
+    reward, terminated = move(task.dynamics, task.state, action, task.rng)
+    observe(task.dynamics, task.state, observation)
     return float(reward), bool(terminated)
 
 
@@ -191,8 +193,8 @@ class DynamicsEnv(gym.Env[Any, Any]):
         return self._bind(_step, self._actions.example)
 
     def _bind(self, entry: Callable[..., Any], example: Any) -> Callable[..., Any]:
-        content = (self._dynamics, self._state, self._rng)
-        return bind(entry, content, example, np.zeros(self._size, np.float32))
+        task = _Task(self._dynamics, self._state, self._rng)
+        return bind(entry, task, example, np.zeros(self._size, np.float32))
 
     def __getstate__(self) -> dict[str, Any]:
         return without_cached(self)

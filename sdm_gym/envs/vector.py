@@ -15,7 +15,7 @@ from sdm_gym.arrays import Flags, Floats, Floats32, Ints, Words
 from sdm_gym.dynamics import Dynamics, move, observe, start
 from sdm_gym.envs import inputs
 from sdm_gym.envs.base import DynamicsEnv, without_cached
-from sdm_gym.jit import Box, bind, kernel
+from sdm_gym.jit import bind, kernel
 from sdm_gym.rng import seeded
 
 _NO_LIMIT = -1  # as in gym.make
@@ -33,11 +33,11 @@ class _Copies(NamedTuple):
 
 
 @kernel
-def _reset(box: Box[_Copies], chosen: Flags, draw: bool, observations: Floats32) -> None:
-    dynamics, _, states, rngs, elapsed, ended = box.content
+def _reset(copies: _Copies, chosen: Flags, draw: bool, observations: Floats32) -> None:
+    dynamics, states, rngs = copies.dynamics, copies.states, copies.rngs
     for env in range(len(states)):
         if chosen[env]:
-            elapsed[env], ended[env] = 0, False
+            copies.elapsed[env], copies.ended[env] = 0, False
             if draw:
                 start(dynamics, states[env], rngs[env])
         observe(dynamics, states[env], observations[env])
@@ -45,7 +45,7 @@ def _reset(box: Box[_Copies], chosen: Flags, draw: bool, observations: Floats32)
 
 @kernel
 def _step(
-    box: Box[_Copies],
+    copies: _Copies,
     actions: Any,
     observations: Floats32,
     rewards: Floats,
@@ -53,16 +53,16 @@ def _step(
     truncations: Flags,
 ) -> None:
     """Move each env, but restart those that ended on the step before."""
-    dynamics, time_limit, states, rngs, elapsed, ended = box.content
+    dynamics, states, elapsed, ended = copies.dynamics, copies.states, copies.elapsed, copies.ended
     for env in range(len(states)):
-        state, rng = states[env], rngs[env]
+        state, rng = states[env], copies.rngs[env]
         if ended[env]:
             start(dynamics, state, rng)
             elapsed[env] = 0
         else:
             rewards[env], terminations[env] = move(dynamics, state, actions[env], rng)
             elapsed[env] += 1
-            truncations[env] = elapsed[env] == time_limit
+            truncations[env] = elapsed[env] == copies.time_limit
         ended[env] = terminations[env] or truncations[env]
         observe(dynamics, state, observations[env])
 
