@@ -1,8 +1,8 @@
 """Short vectors for the code that sdm_gym.jit compiles, each operation one CPU instruction or two.
 
 numba vectorises only long loops, and a look-up is made of short ones. Uncompiled, a vector is a
-NumPy slice. Compiled, it has `+`, `-`, `/`, a number times it, `abs`, `&`, indexing and the
-functions here, with the same results to the bit.
+NumPy slice. Compiled, it has `+`, `-`, `/`, a number times it, `abs`, `&` and the functions
+ here, with the same results to the bit.
 """
 
 import operator
@@ -25,8 +25,8 @@ def vector_at(array: Any, *index: Any) -> Any:
     return array[index[:-1]][int(index[-1]) :][:length]
 
 
-def put(floats: Any, array: Any, *index: Any) -> None:
-    vector_at(array, *index)[:] = floats
+def put(vector: Any, array: Any, *index: Any) -> None:
+    vector_at(array, *index)[:] = vector
 
 
 def zeros() -> Any:
@@ -73,7 +73,7 @@ def _type_vector_at(context: Any) -> Any:
 
 @type_callable(put)  # type: ignore[untyped-decorator]
 def _type_put(context: Any) -> Any:
-    return lambda floats, array, i, j=None: types.none
+    return lambda vector, array, i, j=None: types.none
 
 
 def _pointer(context: Any, builder: Any, vector: Any, kinds: Any, values: Any) -> Any:
@@ -90,9 +90,9 @@ def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.load(source, align=8)
 
 
-@lower_builtin(put, _FLOATS, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+@lower_builtin(put, _Vector, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    target = _pointer(context, builder, _FLOATS, signature.args[1:], values[1:])
+    target = _pointer(context, builder, signature.args[0], signature.args[1:], values[1:])
     builder.store(values[0], target, align=8)
     return context.get_dummy_value()
 
@@ -151,5 +151,4 @@ _define(abs, _FLOATS, (_FLOATS,), _abs)
 _define(smaller, _FLOATS, (_FLOATS, _FLOATS), partial(_pick, "<"))
 _define(largest, types.float64, (_FLOATS,), _largest)
 _define(operator.and_, _WORDS, (_WORDS, _WORDS), ir.IRBuilder.and_)
-_define(operator.getitem, types.uint64, (_WORDS, types.int64), ir.IRBuilder.extract_element)
 _define(nonzero_mask, types.uint64, (_WORDS,), _nonzero_mask)

@@ -15,7 +15,7 @@ from sdm_gym.angles import wrap
 from sdm_gym.approximators.geometry import Axes
 from sdm_gym.arrays import Floats, Records, Rows, Words, signed
 from sdm_gym.jit import helper, lowest_bit, subroutine
-from sdm_gym.jit_vectors import FLOATS, WORDS, largest, nonzero_mask, smaller, vector_at
+from sdm_gym.jit_vectors import FLOATS, WORDS, largest, nonzero_mask, put, smaller, vector_at
 
 LEAF_SIZE = 64 * WORDS
 _HALF = LEAF_SIZE // 2
@@ -43,6 +43,8 @@ class Index(NamedTuple):
     probe: Floats  # [bank, axis], scratch: the state being looked up
     bins: Rows  # [bank, axis], scratch: its bins
     pending: Rows  # scratch: nodes still to visit
+    reached: Rows  # scratch: leaves
+    survivors: Words  # scratch: for each of those, the slots that may be active
 
     @staticmethod
     def empty(axes: Axes, capacity: int, headroom: int) -> "Index":
@@ -63,17 +65,25 @@ class Index(NamedTuple):
             np.where(np.isfinite(axes.of["period"]), laps * BINS / math.tau, per_unit),
             nodes,
             np.array([n_banks], np.uint32),
-            np.zeros((leaves, n_axes, BINS, WORDS), np.uint64),
-            np.zeros((leaves, WORDS), np.uint64),
+            _aligned_zeros((leaves, n_axes, BINS, WORDS), np.uint64),
+            _aligned_zeros((leaves, WORDS), np.uint64),
             np.zeros((leaves, LEAF_SIZE + 16), np.uint32),  # or all leaves share a few cache sets
             np.zeros(capacity, np.uint32),
-            np.zeros((capacity, radii.shape[1])),
+            _aligned_zeros((capacity, radii.shape[1]), np.float64),
             radii,
             periods,
             np.zeros(radii.shape),
             np.zeros((n_banks, n_axes), np.uint32),
             np.zeros(leaves + 1, np.uint32),
+            np.zeros(leaves, np.uint32),
+            _aligned_zeros((leaves, WORDS), np.uint64),
         )
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Any:
+    """From the start of a cache line, or each row of bits would cost two misses."""
+    words = np.zeros(math.prod(shape) + WORDS, dtype)
+    return words[-words.ctypes.data // 8 % WORDS :][: math.prod(shape)].reshape(shape)
 
 
 @helper
@@ -122,15 +132,21 @@ def compare(index: Index, bank: int, rows: Rows, out: Floats, start: int, end: i
 
 
 @helper
-def gather(index: Index, bank: int, rows: Rows, start: int) -> int:
-    """Write the rows that may be active, in order, from position `start`; return the end."""
-    end, last, in_order = start, np.uint32(0), True
-    index.pending[0] = bank
-    n_pending = 1
-    while n_pending:
-        n_pending -= 1
-        node = index.nodes[index.pending[np.uint64(n_pending)]]
-        if node["axis"] != _LEAF:
+def _sieve(index: Index, bank: int) -> int:
+    """Fill `reached` and `survivors` for the leaves in reach of the state; return their number.
+
+    No branch here waits for a leaf's bits, so a large memory's cache misses overlap.
+    """
+    node, n_pending, n_reached = index.nodes[bank], 0, 0
+    while True:
+        if node["axis"] == _LEAF:
+            leaf = index.reached[np.uint64(n_reached)] = node["leaf"]
+            survivors = vector_at(index.taken, leaf, 0)
+            for k in range(index.axes.n[bank]):
+                survivors = survivors & vector_at(index.bits, leaf, k, index.bins[bank, k], 0)
+            put(survivors, index.survivors, n_reached, 0)
+            n_reached += 1
+        else:
             axis = np.uint64(node["axis"])
             value, reach = index.probe[bank, axis], index.radii[bank, axis] * _REACH
             seam = index.periods[bank, axis] / 2
@@ -138,15 +154,21 @@ def gather(index: Index, bank: int, rows: Rows, start: int) -> int:
             n_pending += int((value + reach >= node["cut"]) | (value - reach <= -seam))
             index.pending[np.uint64(n_pending)] = node["low"]
             n_pending += int((value - reach <= node["cut"]) | (value + reach >= seam))
-            continue
-        leaf = node["leaf"]
-        survivors = vector_at(index.taken, leaf, 0)
-        for k in range(index.axes.n[bank]):
-            survivors = survivors & vector_at(index.bits, leaf, k, index.bins[bank, k], 0)
-        words_left = nonzero_mask(survivors)
+        if not n_pending:
+            return n_reached
+        n_pending -= 1
+        node = index.nodes[index.pending[np.uint64(n_pending)]]
+
+
+@helper
+def gather(index: Index, bank: int, rows: Rows, start: int) -> int:
+    """Write the rows that may be active, in order, from position `start`; return the end."""
+    end, last, in_order = start, np.uint32(0), True
+    for i in range(_sieve(index, bank)):
+        leaf, words_left = index.reached[i], nonzero_mask(vector_at(index.survivors, i, 0))
         while words_left:
             w = lowest_bit(words_left)
-            word, words_left = survivors[w], words_left & (words_left - _ONE)
+            word, words_left = index.survivors[i, np.uint64(w)], words_left & (words_left - _ONE)
             while word:
                 row = index.members[leaf, 64 * w + lowest_bit(word)]
                 rows[np.uint64(end)], end = row, end + 1
@@ -161,14 +183,21 @@ def gather(index: Index, bank: int, rows: Rows, start: int) -> int:
 def _sort(rows: Rows, start: int, end: int) -> None:
     """Shell sort. Sums must not depend on the tree's shape, which a reload changes."""
     gap = end - start
+    if gap <= 40:  # more steps, but no branch to mispredict
+        for i in range(np.uint64(start + 1), np.uint64(end)):
+            row = rows[i]
+            for j in range(np.uint64(start), i):
+                rows[j], row = min(rows[j], row), max(rows[j], row)
+            rows[i] = row
+        return
     while gap > 1:
         gap = max(1, gap // 5)
         for i in range(start + gap, end):
-            row, j = rows[i], i
-            while j - gap >= start and rows[j - gap] > row:
-                rows[j] = rows[j - gap]
-                j -= gap
-            rows[j] = row
+            row, at = rows[i], i
+            while at - gap >= start and rows[at - gap] > row:
+                rows[at] = rows[at - gap]
+                at -= gap
+            rows[at] = row
 
 
 @subroutine

@@ -170,12 +170,12 @@ def activate_banks(memory: Memory, first: int, stop: int, x: Floats, features: F
         total = peak = 0.0
         for i in range(np.uint64(start), np.uint64(survivors)):
             mu = weights[i] if weights[i] > 0 else 0.0
-            rows[np.uint64(end)], weights[np.uint64(end)] = rows[i], mu
-            end += int(mu > 0)  # no branch to mispredict
             total, peak = total + mu, mu if mu > peak else peak
+        for i in range(np.uint64(start), np.uint64(survivors)):
+            mu = weights[i]
+            rows[np.uint64(end)], weights[np.uint64(end)] = rows[i], mu / max(total, 1e-300)
+            end += int(mu > 0)  # no branch to mispredict
         starts[bank + 1], features.peaks[bank] = end, peak
-        for i in range(np.uint64(start), np.uint64(end)):
-            weights[i] /= total
 
 
 @subroutine
