@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from sdm_gym.arrays import Floats, Floats32, Words
-from sdm_gym.jit import open_method
+from sdm_gym.jit import method
 
 
 class Dynamics(Protocol):
@@ -25,16 +25,16 @@ class Dynamics(Protocol):
         """Fill `observation` with what the agent sees of `state`."""
 
 
-@open_method
+@method
 def start(dynamics: Dynamics, state: Floats, rng: Words) -> None:
     dynamics.start(state, rng)
 
 
-@open_method
+@method
 def move(dynamics: Dynamics, state: Floats, action: Any, rng: Words) -> tuple[float, bool]:
     return dynamics.move(state, action, rng)
 
 
-@open_method
+@method
 def observe(dynamics: Dynamics, state: Floats, observation: Floats32) -> None:
     dynamics.observe(state, observation)

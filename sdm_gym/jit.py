@@ -23,7 +23,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.experimental import structref
 from numba.extending import overload, register_jitable
 
-from sdm_gym.jit_refs import type_of, words_of
+from sdm_gym.jit_refs import Ref, type_of, words_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -65,10 +65,11 @@ class _CompactCompiler(compiler.Compiler):  # type: ignore[misc]
         super().__init__(typing, target, library, *args)
 
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_COMPACT = _OPTIONS | {"pipeline_class": _CompactCompiler}
 # Without numba's runtime a function cannot allocate, and pays nothing for reference counts.
-_INNER = _OPTIONS | {"_nrt": False, "forceinline": True, "pipeline_class": _LinkOnlyCompiler}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_COMPACT = _OPTIONS | {"pipeline_class": _CompactCompiler}
+_INNER = _OPTIONS | {"forceinline": True, "pipeline_class": _LinkOnlyCompiler}
+_ALLOCATING = {"_nrt": True}
 
 
 def _digest_of_compiled_sources() -> str:
@@ -91,20 +92,19 @@ def subroutine(fn: F) -> F:
 
 
 def method(fn: F) -> F:
-    """Compile `fn(obj, ...)` as the method of the same name on the class of `obj`."""
-    return _dispatch_on_class(fn, _INNER)
+    """Compile `fn(obj, ...)` as the method of the same name on the class of `obj`.
 
+    That of a user's class may create arrays.
+    """
 
-def open_method(fn: F) -> F:
-    """A `method` that users implement too, so its body may create arrays."""
-    return _dispatch_on_class(fn, _INNER | {"_nrt": True})
+    def ours(obj: Any, *args: Any) -> Any:
+        return getattr(obj.instance_class, fn.__name__) if isinstance(obj, Ref) else None
 
+    def theirs(obj: Any, *args: Any) -> Any:
+        return None if isinstance(obj, Ref) else getattr(obj.instance_class, fn.__name__)
 
-def _dispatch_on_class(fn: F, options: dict[str, Any]) -> F:
-    def select(obj: Any, *args: Any) -> Any:
-        return getattr(obj.instance_class, fn.__name__)
-
-    overload(fn, jit_options=options, strict=False)(select)
+    overload(fn, jit_options=_INNER, strict=False)(ours)
+    overload(fn, jit_options=_INNER | _ALLOCATING, strict=False)(theirs)
     return fn
 
 
@@ -133,6 +133,9 @@ def _cached(fn: F, options: dict[str, Any]) -> F:
         files = compiled._cache._cache_file
         numbered = files._data_name
         files._data_name = lambda _: numbered(secrets.randbits(48))
+        # Loading would first set up the whole compiler, and SciPy: 0.3 s and 50 MB, only of use
+        # to code that needs numba's runtime.
+        compiled._cache.load_overload = compiled._cache._load_overload
     return cast(F, compiled)
 
 
@@ -242,7 +245,7 @@ def _keeping_ctrl_c(call: Callable[..., Any], *args: Any, at_once: bool = True) 
 @cache
 def _uncached(entry: Any) -> Any:
     # A user's class in the disk cache would break it for processes that cannot import the class.
-    return numba.njit(**_COMPACT)(entry.py_func)
+    return numba.njit(**_COMPACT | _ALLOCATING)(entry.py_func)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

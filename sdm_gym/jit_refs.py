@@ -1,8 +1,8 @@
 """Our NamedTuples of state, passed by reference in the code that sdm_gym.jit compiles.
 
 numba would pass every field of every array in them, some 400 words, to each function. Here the
-fields are written out once, and compiled code reads one where it needs it. Only attributes can be
-read: a reference cannot be indexed or unpacked.
+fields are written out once, and compiled code reads one where it needs it. So a reference has
+attributes, but cannot be indexed or unpacked.
 """
 
 import struct
@@ -15,20 +15,9 @@ from llvmlite import ir
 from numba import types
 from numba.core.imputils import impl_ret_borrowed
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import (
-    NativeValue,
-    lower_getattr_generic,
-    models,
-    register_model,
-    unbox,
-)
+from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
 
 _WORD = ir.IntType(64)
-_NUMBERS = (types.int64, types.float64, types.boolean)
-
-
-def is_ours(value: Any) -> bool:
-    return isinstance(value, tuple) and type(value).__module__.partition(".")[0] == __package__
 
 
 class Ref(types.Type):  # type: ignore[misc]
@@ -41,19 +30,24 @@ class Ref(types.Type):  # type: ignore[misc]
         return self.instance_class, self.kinds
 
 
+def _is_ours(value: Any) -> bool:
+    return isinstance(value, tuple) and type(value).__module__.partition(".")[0] == __package__
+
+
 def type_of(value: Any) -> Any:
-    return Ref(type(value), tuple(map(type_of, value))) if is_ours(value) else numba.typeof(value)
+    return Ref(type(value), tuple(map(type_of, value))) if _is_ours(value) else numba.typeof(value)
 
 
 def words_of(value: Any, address_of: Callable[[Any], int]) -> bytes:
-    if is_ours(value):
+    """What a reference points to. A value of any other kind stands as its `address_of`."""
+    if _is_ours(value):
         return b"".join([words_of(field, address_of) for field in value])
     if isinstance(value, np.ndarray):
-        layout = value.ctypes.data, *value.shape, *value.strides
-        return struct.pack(f"{len(layout)}q", *layout)
+        return struct.pack(f"{1 + 2 * value.ndim}q", value.ctypes.data, *value.shape, *value.strides)
     if isinstance(value, float):
         return struct.pack("d", value)
-    return struct.pack("q", value if isinstance(value, int | np.int64 | np.bool_) else address_of(value))
+    is_whole = type(value) is int or numba.typeof(value) in (types.int64, types.boolean)
+    return struct.pack("q", int(value) if is_whole else address_of(value))
 
 
 def _n_words(kind: Any) -> int:
@@ -84,23 +78,31 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
 @lower_getattr_generic(Ref)  # type: ignore[untyped-decorator]
 def _field(context: Any, builder: Any, ref: Ref, words: Any, name: str) -> Any:
     position = ref.instance_class._fields.index(name)
-    kind, first = ref.kinds[position], sum(map(_n_words, ref.kinds[:position]))
+    kind = ref.kinds[position]
+    words = builder.gep(words, [_WORD(sum(map(_n_words, ref.kinds[:position])))], inbounds=True)
 
     def load(i: int, as_type: Any = _WORD) -> Any:
-        word = builder.gep(words, [_WORD(first + i)], inbounds=True)
+        word = builder.gep(words, [_WORD(i)], inbounds=True)
         value = builder.load(builder.bitcast(word, as_type.as_pointer()))
-        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))  # may leave loops
         return value
 
     if isinstance(kind, Ref):
-        return builder.gep(words, [_WORD(first)], inbounds=True)
+        return words
     if isinstance(kind, types.Array):
-        array, sizes = context.make_array(kind)(context, builder), list(map(load, range(1, 1 + 2 * kind.ndim)))
-        itemsize = context.get_abi_sizeof(context.get_data_type(kind.dtype))
-        data = load(0, array.data.type)
-        context.populate_array(array, data=data, shape=sizes[: kind.ndim], strides=sizes[kind.ndim :], itemsize=_WORD(itemsize), meminfo=None)
+        array = context.make_array(kind)(context, builder)
+        context.populate_array(
+            array,
+            data=load(0, array.data.type),
+            shape=[load(1 + axis) for axis in range(kind.ndim)],
+            strides=[load(1 + kind.ndim + axis) for axis in range(kind.ndim)],
+            itemsize=context.get_abi_sizeof(context.get_data_type(kind.dtype)),
+            meminfo=None,
+        )
         return array._getvalue()
-    if kind in _NUMBERS:
-        return context.cast(builder, load(0), types.int64, kind) if kind != types.float64 else load(0, ir.DoubleType())
-    held = builder.load(load(0, context.get_value_type(kind).as_pointer()))
-    return impl_ret_borrowed(context, builder, kind, held)
+    if kind == types.float64:
+        return load(0, ir.DoubleType())
+    if kind in (types.int64, types.boolean):
+        return context.cast(builder, load(0), types.int64, kind)
+    address = load(0, context.get_data_type(kind).as_pointer())
+    return impl_ret_borrowed(context, builder, kind, context.unpack_value(builder, kind, address))

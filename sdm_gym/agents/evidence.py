@@ -31,6 +31,7 @@ class Evidence:
         self._actions, self._errors, self._halves = actions, errors - errors.mean(), halves
         self._columns = np.ascontiguousarray((states - states.mean(axis=0)).T)
         self._keys = np.zeros((2, self.size), np.uint32)
+        self._firsts = np.zeros(self.size, np.uint32)  # scratch: a sample of each pair
         self._sums = np.zeros((2, 1 << (2 * self.size).bit_length(), 3))
 
     def _hash(self, widths: Floats) -> None:
@@ -41,7 +42,7 @@ class Evidence:
         verdicts = []
         for widths in candidates:
             self._hash(widths)
-            explained, n_cells = _agreement(self._keys, self._errors, self._halves, self._sums)
+            explained, n_cells = _agreement(self._keys, self._errors, self._halves, self._sums, self._firsts)
             if n_cells < most_cells and explained > SIGNIFICANT * self._variance * n_cells**0.5:
                 verdicts.append(Verdict(explained, n_cells, widths))
         return sorted(verdicts, key=lambda verdict: -verdict.explained)
@@ -77,13 +78,13 @@ def _hash_cells(columns: Floats, widths: Floats, actions: Ints, keys: Rows, n_ke
 
 
 @kernel
-def _agreement(keys: Rows, errors: Floats, halves: Ints, sums: Floats) -> tuple[float, int]:
+def _agreement(keys: Rows, errors: Floats, halves: Ints, sums: Floats, firsts: Rows) -> tuple[float, int]:
     """Sum, over cells and over (cell, action) pairs, the product of the two halves' errors.
 
     Noise cancels in that product, so a finer grid gains nothing by fitting it. `sums[kind, key]`
     holds the sum of each half and a count, and is left empty.
     """
-    cells, pairs, firsts, n_pairs = sums[0], sums[1], np.empty(len(errors), np.uint32), 0
+    cells, pairs, n_pairs = sums[0], sums[1], 0
     for i in range(len(errors)):
         pair = pairs[keys[1, i]]
         firsts[np.uint64(n_pairs)] = i
