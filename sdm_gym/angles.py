@@ -8,9 +8,8 @@ from sdm_gym.jit import helper
 @helper
 def wrap(angle: float) -> float:
     """The same direction, in [-pi, pi]."""
-    if -math.pi <= angle <= math.pi:
+    if abs(angle) <= math.pi:
         return angle
-    turned = angle + math.pi
-    if -math.tau < turned < 2 * math.tau:  # the same bits as below, where % takes 20 ns
-        return turned + (math.tau if turned < 0 else -math.tau if turned >= math.tau else 0.0) - math.pi
-    return turned % math.tau - math.pi
+    if abs(angle) <= math.tau:  # the same bits as below, without the slow division
+        return angle + math.pi - math.copysign(math.tau, angle) - math.pi
+    return (angle + math.pi) % math.tau - math.pi

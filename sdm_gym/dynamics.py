@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from sdm_gym.arrays import Floats, Floats32, Words
-from sdm_gym.jit import method
+from sdm_gym.jit import open_method
 
 
 class Dynamics(Protocol):
@@ -25,16 +25,16 @@ class Dynamics(Protocol):
         """Fill `observation` with what the agent sees of `state`."""
 
 
-@method
+@open_method
 def start(dynamics: Dynamics, state: Floats, rng: Words) -> None:
     dynamics.start(state, rng)
 
 
-@method
+@open_method
 def move(dynamics: Dynamics, state: Floats, action: Any, rng: Words) -> tuple[float, bool]:
     return dynamics.move(state, action, rng)
 
 
-@method
+@open_method
 def observe(dynamics: Dynamics, state: Floats, observation: Floats32) -> None:
     dynamics.observe(state, observation)

@@ -1,7 +1,7 @@
-"""The one module that imports numba, with its vector types beside it in jit_vectors.py.
+"""The one module that sets up numba, with its types in jit_refs.py and jit_vectors.py.
 
-State lives in NamedTuples of arrays. Compiled code calls their methods through free functions
-marked `@method`, so that one source serves every task, approximator and learning rule.
+State lives in NamedTuples of arrays, whose methods implement Protocols, so that one source serves
+every task, approximator and learning rule.
 """
 
 import gc
@@ -12,7 +12,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -21,7 +21,7 @@ import numpy as np
 from numba.core import codegen, compiler, event
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.experimental import structref
-from numba.extending import overload, register_jitable
+from numba.extending import overload, overload_method, register_jitable
 
 from sdm_gym.jit_refs import Ref, type_of, words_of
 
@@ -92,20 +92,24 @@ def subroutine(fn: F) -> F:
 
 
 def method(fn: F) -> F:
-    """Compile `fn(obj, ...)` as the method of the same name on the class of `obj`.
-
-    That of a user's class may create arrays.
-    """
-
-    def ours(obj: Any, *args: Any) -> Any:
-        return getattr(obj.instance_class, fn.__name__) if isinstance(obj, Ref) else None
-
-    def theirs(obj: Any, *args: Any) -> Any:
-        return None if isinstance(obj, Ref) else getattr(obj.instance_class, fn.__name__)
-
-    overload(fn, jit_options=_INNER, strict=False)(ours)
-    overload(fn, jit_options=_INNER | _ALLOCATING, strict=False)(theirs)
+    """Mark a method of a Protocol, so that compiled code can call it on our NamedTuples."""
+    overload_method(Ref, fn.__name__, jit_options=_INNER, strict=False)(_chooser(fn, ours=True))
     return fn
+
+
+def open_method(fn: F) -> F:
+    """Compile `fn(obj, ...)` as the method of that name. A user's own may create arrays."""
+    overload(fn, jit_options=_INNER, strict=False)(_chooser(fn, ours=True))
+    overload(fn, jit_options=_INNER | _ALLOCATING, strict=False)(_chooser(fn, ours=False))
+    return fn
+
+
+def _chooser(fn: Any, ours: bool) -> Callable[..., Any]:
+    @wraps(fn)  # numba reads the signature
+    def choose(obj: Any, *args: Any) -> Any:
+        return getattr(obj.instance_class, fn.__name__) if isinstance(obj, Ref) == ours else None
+
+    return choose
 
 
 def kernel(fn: F) -> F:

@@ -43,7 +43,9 @@ def words_of(value: Any, address_of: Callable[[Any], int]) -> bytes:
     if _is_ours(value):
         return b"".join([words_of(field, address_of) for field in value])
     if isinstance(value, np.ndarray):
-        return struct.pack(f"{1 + 2 * value.ndim}q", value.ctypes.data, *value.shape, *value.strides)
+        return struct.pack(
+            f"{1 + 2 * value.ndim}q", value.ctypes.data, *value.shape, *value.strides
+        )
     if isinstance(value, float):
         return struct.pack("d", value)
     is_whole = type(value) is int or numba.typeof(value) in (types.int64, types.boolean)

@@ -24,8 +24,20 @@ from sdm_gym.callee import factor
 from sdm_gym.jit import kernel
 
 @kernel
-def scaled(box):
-    return factor() * box.content[0]
+def scaled(pair):
+    return factor() * pair.first
+"""
+FIELDS = """
+from collections import namedtuple
+from sdm_gym.jit import kernel
+
+All = namedtuple("All", "whole real flag short text pair nothing turned strided records inner")
+
+@kernel
+def read(x):
+    plain = x.whole, x.real, x.flag, x.short, len(x.text), x.pair, x.nothing is None
+    last = x.inner.first[-1], len(x.inner.first)
+    return (*plain, x.turned[2, 1], x.strided[1, 1], x.records[1]["b"], *last)
 """
 START = "from sdm_gym import callee, caller, jit; "
 OURS = START + "print(jit.bind(caller.scaled, callee.Pair(1.5))())"
@@ -38,7 +50,8 @@ def package(tmp_path, monkeypatch):
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     folder = tmp_path / "sdm_gym"
     folder.mkdir()
-    shutil.copy(Path(sdm_gym.__file__).with_name("jit.py"), folder)
+    for name in ("jit.py", "jit_refs.py"):
+        shutil.copy(Path(sdm_gym.__file__).with_name(name), folder)
     for name, text in {"__init__": "", "callee": CALLEE, "caller": CALLER}.items():
         (folder / f"{name}.py").write_text(text)
     return folder
@@ -54,8 +67,46 @@ def test_the_cache_serves_a_second_process_until_a_callee_is_edited(package, pyt
 
 def test_a_users_class_stays_out_of_the_cache(package, python):
     (package.parent / "mine.py").write_text(CALLEE)
-    assert python(f"import mine; {OURS.replace('callee.Pair', 'mine.Pair')}")[0] == "3.0\n"
+    (package / "caller.py").write_text(CALLER.replace("pair.first", "pair.first.first"))
+    assert python(f"import mine; {OURS.replace('1.5', 'mine.Pair(1.5)')}")[0] == "3.0\n"
     assert not list(package.rglob("*.nb?"))
+
+
+def test_fields_of_any_kind_reach_a_kernel_as_numba_would_pass_them(package, python):
+    (package / "fields.py").write_text(FIELDS)
+    code = """
+        import gc, numba, numpy as np
+        from sdm_gym import callee, fields, jit
+
+        def state():
+            grid = np.arange(24.0).reshape(4, 6)
+            records = np.array([(1, 2.5), (3, 4.5)], [("a", "u4"), ("b", "f8")])
+            arrays = grid.T, grid[::-2, 1::3], records, callee.Pair(np.arange(5, dtype="u1"))
+            return fields.All(-3, 0.25, True, np.float32(1.5), "four", (False, 7.0), None, *arrays)
+
+        bound = jit.bind(fields.read, state())
+        gc.collect()
+        litter = [np.full(size, -1.0) for size in (1, 3, 24) * 20]  # would take freed memory
+        print(bound(), numba.njit(fields.read.py_func)(state()), sep="\\n")
+    """
+    by_reference, by_value = python(code)[0].splitlines()
+    assert (
+        by_reference
+        == by_value
+        == "(-3, 0.25, True, 1.5, 4, (False, 7.0), True, 8.0, 10.0, 4.5, 4, 5)"
+    )
+
+
+def test_cached_kernels_load_without_the_compiler(python):
+    code = """
+        import sys
+        from sdm_gym import SDMSarsa
+
+        SDMSarsa("MountainCarClassic-v0").learn(500).predict([0, 0])
+        print("numba.np.arraymath" in sys.modules, "scipy.linalg" in sys.modules)
+    """
+    python(code)
+    assert python(code) == ("False False\n", "")
 
 
 def test_it_runs_where_no_folder_is_writable(package, python):
@@ -70,7 +121,7 @@ def test_processes_that_fill_a_cold_cache_together_never_swap_their_code(package
     code = """
         import multiprocessing
         from numba.core.caching import IndexDataCacheFile as Files
-        from sdm_gym import caller, jit
+        from sdm_gym import callee, caller, jit
 
         fork = multiprocessing.get_context("fork")
         barrier = fork.Barrier(2, timeout=100)
@@ -84,15 +135,18 @@ def test_processes_that_fill_a_cold_cache_together_never_swap_their_code(package
                         save(*args)
             return wait_and_save
 
+        def scaled(value):
+            return jit.bind(caller.scaled, callee.Pair(value))()
+
         def fill(turn, value):
             Files._save_index = in_turn(save_index, turn)
             Files._save_data = in_turn(save_data, 1 - turn)
-            assert jit.bind(caller.scaled, (value,))() == 2 * value
+            assert scaled(value) == 2 * value
 
         both = [fork.Process(target=fill, args=each) for each in enumerate([3, 1.5])]
         [each.start() for each in both]
         [each.join() for each in both]
-        print([each.exitcode for each in both], [jit.bind(caller.scaled, (x,))() for x in (1.5, 3)])
+        print([each.exitcode for each in both], [scaled(1.5), scaled(3)])
     """
     assert python(code)[0] == "[0, 0] [3.0, 6]\n"
 

@@ -69,4 +69,5 @@ def _spread(states: Floats, geometry: Geometry) -> Floats:
     turns = np.exp(1j * offsets[:, geometry.angular])
     offsets[:, geometry.angular] = np.angle(turns * turns.mean(axis=0).conj())
     unit = np.abs(offsets).max(axis=0).clip(1e-300)  # squares of raw values could overflow
-    return np.array((offsets / unit).std(axis=0) * unit)
+    offsets /= unit
+    return np.array(offsets.std(axis=0) * unit)

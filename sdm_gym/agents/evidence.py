@@ -42,7 +42,9 @@ class Evidence:
         verdicts = []
         for widths in candidates:
             self._hash(widths)
-            explained, n_cells = _agreement(self._keys, self._errors, self._halves, self._sums, self._firsts)
+            explained, n_cells = _agreement(
+                self._keys, self._errors, self._halves, self._sums, self._firsts
+            )
             if n_cells < most_cells and explained > SIGNIFICANT * self._variance * n_cells**0.5:
                 verdicts.append(Verdict(explained, n_cells, widths))
         return sorted(verdicts, key=lambda verdict: -verdict.explained)
@@ -78,7 +80,9 @@ def _hash_cells(columns: Floats, widths: Floats, actions: Ints, keys: Rows, n_ke
 
 
 @kernel
-def _agreement(keys: Rows, errors: Floats, halves: Ints, sums: Floats, firsts: Rows) -> tuple[float, int]:
+def _agreement(
+    keys: Rows, errors: Floats, halves: Ints, sums: Floats, firsts: Rows
+) -> tuple[float, int]:
     """Sum, over cells and over (cell, action) pairs, the product of the two halves' errors.
 
     Noise cancels in that product, so a finer grid gains nothing by fitting it. `sums[kind, key]`

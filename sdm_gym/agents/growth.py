@@ -71,9 +71,8 @@ def review(
     if not len(transitions):
         return table, spreads
     n_samples = min(SAMPLES, SAMPLES * 1000 // rule.n_actions)  # each holds every action's value
-    sample = rule.steps[draw.permutation(transitions)[:n_samples] % len(rule.steps)]
-    states = rule.states[sample["before"] % len(rule.states)]
-    candidates = Candidates(_without_spikes(states), table.geometry)
+    states = _origins(rule, draw.permutation(transitions)[:n_samples])
+    candidates = Candidates(_without_spikes(states.copy()), table.geometry)
     per_cell = np.where(table.geometry.categorical, 1.0, table.scheme.radius_per_cell)
     visit, radii = Revisit(table, rule, clock, rng), table.geometry.radii
 
@@ -84,11 +83,12 @@ def review(
     elif not len(radii):
         new = candidates.first() * per_cell
     elif count := _banks_to_add(table, candidates):
-        newer = draw.permutation(transitions[int(0.3 * len(transitions)) :])[:n_samples]
+        newer = draw.permutation(transitions[int(0.3 * len(transitions)) :])[:n_samples].copy()
         budget = min(location_budget(clock[0]["decisions"]), table.scheme.max_size)
         room = budget - table.store.size
         evidence = _evidence(visit, newer)
         new = _most_useful(candidates, radii / per_cell, evidence, count, room, draw) * per_cell
+        del evidence  # so that the new table can have its memory
     else:
         new = radii[:0]
     if len(new):
@@ -112,26 +112,35 @@ def _banks_to_add(table: Table, candidates: Candidates) -> int:
 
 
 def _without_spikes(states: Floats) -> Floats:
-    """Rare, wild readings, as from a sensor's glitch, must not set the scale of all the rest."""
-    ordered, rare = np.sort(states, axis=0), len(states) // 200 + (len(states) > 2)
-    low, middle, high = ordered[[rare, len(states) // 2, -1 - rare]]
-    is_spike = (np.abs(states - middle) > SPIKE * (high - low)) & (high > low)
-    return np.where(is_spike, middle, states)
+    """Rare, wild readings, as from a sensor's glitch, must not set the scale of all the rest.
+
+    They are replaced in place.
+    """
+    rare = len(states) // 200 + (len(states) > 2)
+    for column in states.T:
+        low, middle, high = np.sort(column)[[rare, len(states) // 2, -1 - rare]]
+        column[(np.abs(column - middle) > SPIKE * (high - low)) & (high > low)] = middle
+    return states
 
 
 def _transitions(rule: Replay) -> Ints:
     """The serial numbers of the stored states whose step, and the state before it, are stored."""
     recorded = int(rule.tally[0]["recorded"])
     oldest = max(0, recorded - len(rule.steps))
-    serials = np.arange(oldest, recorded)
-    steps = rule.steps[serials % len(rule.steps)]
-    return np.extract((steps["action"] != NO_ACTION) & (steps["before"] >= oldest), serials)
+    steps = rule.steps[:recorded]
+    is_whole = (steps["action"] != NO_ACTION) & (steps["before"] >= oldest)
+    return oldest + np.flatnonzero(np.roll(is_whole, -oldest))
+
+
+def _origins(rule: Replay, transitions: Ints) -> Floats:
+    """The states where they began."""
+    serials = rule.steps["before"][transitions % len(rule.steps)]
+    return np.take(rule.states, serials, axis=0, mode="wrap")
 
 
 def _evidence(visit: Revisit, transitions: Ints) -> Evidence:
     rule = visit.rule
     steps = rule.steps[transitions % len(rule.steps)]
-    states = rule.states[steps["before"] % len(rule.steps)]
     serials, places = np.unique([steps["before"], transitions], return_inverse=True)
     before, after = places.reshape(2, -1)  # most states end one step and begin another
     values, trust = visit.read(rule.states[serials % len(rule.steps)])
@@ -140,7 +149,8 @@ def _evidence(visit: Revisit, transitions: Ints) -> Evidence:
     # Blocks, because neighbours in time have like errors that a fine bank could merely memorise.
     halves = transitions // (64 if transitions.max() > 1000 else 16) % 2
     weighted = errors * trust[before] ** (2 / 3)  # in units of the local noise
-    return Evidence(_without_spikes(states), steps["action"].copy(), weighted, halves)
+    states = _without_spikes(_origins(rule, transitions))
+    return Evidence(states, steps["action"].copy(), weighted, halves)
 
 
 def _most_useful(

@@ -12,9 +12,8 @@ from sdm_gym.agents.rule import (
     Arrival,
     Rule,
     Workspace,
-    decide,
 )
-from sdm_gym.approximators.store import Approximator, has_room
+from sdm_gym.approximators.store import Approximator
 from sdm_gym.arrays import Floats, Ints, Records
 from sdm_gym.jit import helper, kernel, method
 
@@ -55,23 +54,15 @@ class Exchange(NamedTuple):
 
 
 class World(Protocol):
+    @method
     def advance(self) -> None:
         """Take the exchange's actions, and report there."""
 
 
 class Responder(Protocol):
+    @method
     def respond(self) -> bool:
         """Learn from the exchange and leave actions there. False asks for Python's attention."""
-
-
-@method
-def advance(world: World) -> None:
-    world.advance()
-
-
-@method
-def respond(learner: Responder) -> bool:
-    return learner.respond()
 
 
 @helper
@@ -79,8 +70,8 @@ def run(world: World, learner: Responder, steps: int) -> bool:
     """Take steps; False if it stopped for attention. With 0 steps, only answer a reset."""
     for _ in range(max(steps, 1)):
         if steps:
-            advance(world)
-        if not respond(learner):
+            world.advance()
+        if not learner.respond():
             return False
     return True
 
@@ -106,7 +97,7 @@ class Learner(NamedTuple):
             _respond_in_lane(self, cursor["lane"])
             cursor["lane"] = cursor["lane"] + 1 if cursor["lane"] + 1 < n_lanes else 0
             ready = bool(
-                has_room(self.approximator)
+                self.approximator.has_room()
                 and clock["fault"] == 0
                 and clock["decisions"] < cursor["max_decisions"]
                 and cursor["episodes"] < cursor["max_episodes"]
@@ -127,7 +118,7 @@ def run_compiled(pair: Pair, steps: int) -> bool:
 
 @kernel
 def respond_compiled(learner: Learner) -> bool:
-    return respond(learner)
+    return learner.respond()
 
 
 @helper
@@ -165,8 +156,8 @@ def _respond_in_lane(learner: Learner, index: int) -> None:
         _check_observation(learner, x)
         if clock["fault"]:
             return
-        exchange.actions[index] = decide(
-            learner.rule, learner.approximator, learner.work, x, arrival
+        exchange.actions[index] = learner.rule.decide(
+            learner.approximator, learner.work, x, arrival
         )
         clock["decisions"] += 1
         lane["held"], lane["reward"] = 0, 0.0

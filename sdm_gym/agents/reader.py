@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdm_gym.agents.rule import Rule, action_values, greedy
-from sdm_gym.approximators.store import Approximator, Features, activate_apart, coverage
+from sdm_gym.agents.rule import Rule, greedy
+from sdm_gym.approximators.store import Approximator, Features, activate_apart
 from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Ints
 from sdm_gym.jit import bind, kernel
@@ -35,7 +35,7 @@ def _read(parts: _Parts, points: Floats, actions: Ints, out: Floats) -> int:
             if not math.isfinite(points[i, coordinate]):
                 return NOT_FINITE
         activate_apart(approximator, points[i], features)
-        action_values(rule, approximator, points[i], features, q)
+        rule.action_values(approximator, points[i], features, q)
         best = greedy(q)
         if len(actions):
             actions[i] = best
@@ -44,7 +44,7 @@ def _read(parts: _Parts, points: Floats, actions: Ints, out: Floats) -> int:
                 out[i, action] = q[action]
             out[i, -1] = 0.0
             for bank in range(len(features.peaks)):
-                out[i, -1] += coverage(approximator, bank, features)
+                out[i, -1] += approximator.coverage(bank, features)
             out[i, -1] /= max(1, len(features.peaks))
     return best
 

@@ -7,7 +7,7 @@ import numpy as np
 from sdm_gym.agents.contents import read_noise, read_terms, write_terms
 from sdm_gym.agents.replay import Replay, settle, trust
 from sdm_gym.agents.rule import Workspace
-from sdm_gym.approximators.store import Approximator, has_room
+from sdm_gym.approximators.store import Approximator
 from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Records, Words
 from sdm_gym.jit import bind, kernel
@@ -25,7 +25,7 @@ def _visit(parts: _Parts, states: Floats, rows: Floats, rate: float) -> int:
     approximator, rule, work = parts.approximator, parts.rule, parts.work
     contents = rule.contents
     for i in range(len(states)):
-        if not has_room(approximator):
+        if not approximator.has_room():
             return i
         settle(approximator, work, states[i])
         norm = read_terms(contents, approximator, states[i], work.there)

@@ -59,11 +59,13 @@ class Rule(Protocol):
     @property
     def n_actions(self) -> int: ...
 
+    @method
     def decide(
         self, approximator: Approximator, work: Workspace, x: Floats, arrival: Arrival
     ) -> int:
         """Learn from arriving in `x`, and choose the next action."""
 
+    @method
     def action_values(
         self, approximator: Approximator, x: Floats, features: Features, q: Floats
     ) -> None:
@@ -89,20 +91,6 @@ class Rule(Protocol):
 
     def restore(self, stored: Stored, store: Store) -> None:
         """Take back the `lasting` arrays, refusing any that would lead a kernel astray."""
-
-
-@method
-def decide(
-    rule: Rule, approximator: Approximator, work: Workspace, x: Floats, arrival: Arrival
-) -> int:
-    return rule.decide(approximator, work, x, arrival)
-
-
-@method
-def action_values(
-    rule: Rule, approximator: Approximator, x: Floats, features: Features, q: Floats
-) -> None:
-    rule.action_values(approximator, x, features, q)
 
 
 @helper

@@ -10,7 +10,6 @@ from sdm_gym.approximators.store import (
     Approximator,
     Features,
     Store,
-    activate,
     activate_apart,
     cover,
     read,
@@ -51,7 +50,7 @@ class Sarsa(NamedTuple):
         action, target = 0, arrival.reward
         cached["lane"] = -1
         if not arrival.terminal:
-            activate(approximator, x, work.there)
+            approximator.activate(x, work.there)
             n_banks = len(work.there.peaks) if self.allocate_on_prediction else 0
             if cover(approximator, 0, n_banks, x, work.there, work.rng):
                 activate_apart(approximator, x, work.there)

@@ -134,6 +134,7 @@ class Stage:
         return ready
 
     def _compiled_loop(self) -> Callable[[int], bool]:
+        assert self.compiled
         learner = self.engine.learner
         if self._bound[0] is not learner:
             self._bound = learner, bind(run_compiled, Pair(self.compiled, learner), 0)

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from sdm_gym.agents.log import Log
+from sdm_gym.agents.loop import run
 from sdm_gym.agents.stage import Stage
 
 _CHUNK_SECONDS = 0.05  # a kernel cannot be interrupted, so this is how long Ctrl-C waits
@@ -52,6 +53,7 @@ class Training:
     ) -> None:
         self.stage, self.engine, self.log = stage, stage.engine, log
         self.log_interval, self.callbacks = log_interval, callbacks
+        self.go_on = True  # until a callback says otherwise
         self.total = int(self.engine.clock[0]["total_steps"])
         compiled = stage.compiled is not None and callbacks is None
         self.loop = "compiled" if compiled else "python"
@@ -85,11 +87,11 @@ class Training:
         return tqdm(total=self.steps_left(), unit="step", unit_scale=True)
 
     def _run_chunks(self, bar: Any) -> None:
-        n_lanes, chunk, go_on = len(self.engine.lanes), 1, True
-        while go_on and (left := self.steps_left()) > 0:
+        n_lanes, chunk = len(self.engine.lanes), 1
+        while self.go_on and (left := self.steps_left()) > 0:
             started, steps = time.perf_counter(), min(chunk, -(-left // n_lanes))
             if self.callbacks:
-                go_on = self._run_watched(steps, self.callbacks)
+                run(self.stage.world, self, steps)
             else:
                 self.run_steps(steps)
             seconds = time.perf_counter() - started
@@ -100,19 +102,21 @@ class Training:
             if bar is not None:
                 bar.update(taken)
 
-    def _run_watched(self, steps: int, callbacks: Callbacks) -> bool:
-        world, run_steps = self.stage.world, self.run_steps
-        for _ in range(steps):
-            ready = run_steps(1)
-            ended = bool(world.final_infos)
-            if ended or not ready:
-                self._settle()
-            if not callbacks.on_step(world.step_locals()):
-                return False
-            if ended and self.steps_left() > 0:  # a rollout lasts until some episode ends
-                callbacks.call("on_rollout_end")
-                callbacks.call("on_rollout_start")
-        return True
+    def respond(self) -> bool:
+        """Stand in for the learner, to call the callbacks after it."""
+        world, callbacks = self.stage.world, self.callbacks
+        assert callbacks
+        ready = self.engine.respond()
+        ended = bool(world.final_infos)
+        if ended or not ready:
+            self._settle()
+        self.go_on = callbacks.on_step(world.step_locals())
+        if (
+            ended and self.go_on and self.steps_left() > 0
+        ):  # a rollout lasts until some episode ends
+            callbacks.call("on_rollout_end")
+            callbacks.call("on_rollout_start")
+        return self.go_on and self.stage.world is world  # a callback may set another env
 
     def _settle(self) -> None:
         """Do the upkeep that a kernel stopped for, and let it finish the step's other lanes."""

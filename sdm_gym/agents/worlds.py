@@ -96,6 +96,7 @@ class SingleWorld(PythonWorld):
         self._chosen, self._events = self.exchange.actions.data, self.exchange.events.data
         self._rewards: Any = self.exchange.rewards.data
         self._numbers = self.actions.tolist() if self.actions.ndim == 1 else None
+        self._batches = list(self.actions[:, None])
         self._row, self._shape = self.exchange.observations[0], self.exchange.starts.shape[1:]
 
     def _reset(self, seed: int | None) -> Any:
@@ -125,7 +126,7 @@ class SingleWorld(PythonWorld):
         (chosen, observation, info), event = self._last, self._events[0]
         info["TimeLimit.truncated"] = event & TRUNCATED != 0
         return {
-            "actions": self.actions[chosen : chosen + 1].copy(),
+            "actions": self._batches[chosen].copy(),
             "new_obs": _batch_of_one(observation),
             "rewards": self.exchange.rewards.copy(),
             "dones": (_NOT_DONE if event == STEPPED else _DONE).copy(),

@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from sdm_gym.approximators.memory import Memory, activate_banks
-from sdm_gym.approximators.store import Features, cover, has_room, read, write
+from sdm_gym.approximators.store import Features, cover, read, write
 from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Words
 from sdm_gym.jit import bind, kernel, long_loop_kernel
@@ -32,7 +32,7 @@ def _predict(parts: _Parts, bank: int, points: Floats, out: Floats) -> None:
 def _update(parts: _Parts, bank: int, points: Floats, targets: Floats, rate: float) -> int:
     memory, features, rng = parts.memory, parts.features, parts.rng
     for i in range(len(points)):
-        if not has_room(memory):
+        if not memory.has_room():
             return i
         for again in range(2):
             activate_banks(memory, bank, bank + 1, points[i], features)

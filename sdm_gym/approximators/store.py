@@ -91,45 +91,27 @@ class Approximator(Protocol):
     @property
     def axes(self) -> Axes: ...
 
+    @method
     def activate(self, x: Floats, features: Features) -> None:
         """Fill `features` for the state `x`."""
 
+    @method
     def allocate(self, bank: int, x: Floats, features: Features, rng: Words) -> None:
         """Add locations where `features` show the bank too sparse around `x`."""
 
+    @method
     def coverage(self, bank: int, features: Features) -> float:
         """How far the bank is from wanting more locations there: 1 if it wants none."""
 
+    @method
     def has_room(self) -> bool:
         """Whether the arrays can take all that one env step may add."""
-
-
-@method
-def activate(approximator: Approximator, x: Floats, features: Features) -> None:
-    approximator.activate(x, features)
-
-
-@method
-def allocate(
-    approximator: Approximator, bank: int, x: Floats, features: Features, rng: Words
-) -> None:
-    approximator.allocate(bank, x, features, rng)
-
-
-@method
-def coverage(approximator: Approximator, bank: int, features: Features) -> float:
-    return approximator.coverage(bank, features)
-
-
-@method
-def has_room(approximator: Approximator) -> bool:
-    return approximator.has_room()
 
 
 @subroutine
 def activate_apart(approximator: Approximator, x: Floats, features: Features) -> None:
     """`activate`, compiled once for all its callers."""
-    activate(approximator, x, features)
+    approximator.activate(x, features)
 
 
 @helper
@@ -145,7 +127,7 @@ def cover(
     """Allocate in a range of banks; return whether that made `features` stale."""
     before = version(approximator)
     for bank in range(first, stop):
-        allocate(approximator, bank, x, features, rng)
+        approximator.allocate(bank, x, features, rng)
     return version(approximator) != before
 
 

@@ -23,7 +23,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from sdm_gym import CMACSarsa, load
+from sdm_gym import CMACSarsa, SDMSarsa, load
 
 ENVS = {
     "single": (lambda: gym.make("CartPole-v1", max_episode_steps=15), 1),
@@ -155,6 +155,19 @@ def test_a_single_env_looks_to_callbacks_as_it_would_in_a_vec_env():
             assert np.array_equal(ours[key], theirs[key])
         for key in ("terminal_observation", "TimeLimit.truncated"):
             assert np.array_equal(ours["infos"][0].get(key), theirs["infos"][0].get(key))
+
+
+def test_a_callback_can_move_training_to_another_env():
+    first, second = (Monitor(gym.make("MountainCar-v0")) for _ in range(2))
+    second.reset()
+
+    def switch(variables, _):
+        if variables["self"].num_timesteps == 30:
+            variables["self"].set_env(second)
+        return True
+
+    SDMSarsa.paper(first).learn(100, callback=switch)
+    assert (first.get_total_steps(), second.get_total_steps()) == (30, 70)
 
 
 def test_get_env_gives_a_vec_env_to_play_in():
