@@ -87,7 +87,7 @@ class Engine:
     def compile(self) -> None:
         _ = self.reader
         if isinstance(self.rule, Replay):
-            growth.compile_kernels(self.table, self.rule, self.clock, self.rng)
+            growth.compile_kernels(self.table, self.rule, self.rng)
 
     @cached_property
     def learner(self) -> Learner:

@@ -53,8 +53,8 @@ def is_small(observations: Observations) -> bool:
     return observations.is_discrete and np.log(high - low + 1).sum() <= math.log(LARGEST_TABLE)
 
 
-def compile_kernels(table: Table, rule: Replay, clock: Records, rng: Words) -> None:
-    Revisit(table, rule, clock, rng)
+def compile_kernels(table: Table, rule: Replay, rng: Words) -> None:
+    Revisit(table, rule, rng)
     one = np.zeros(1, np.int64)
     Evidence(np.zeros((1, 1)), one, np.zeros(1), one).ranked(np.ones((1, 1)), 1)
 
@@ -71,10 +71,10 @@ def review(
     if not len(transitions):
         return table, spreads
     n_samples = min(SAMPLES, SAMPLES * 1000 // rule.n_actions)  # each holds every action's value
-    states = _origins(rule, draw.permutation(transitions)[:n_samples])
-    candidates = Candidates(_without_spikes(states.copy()), table.geometry)
+    sample = draw.permutation(transitions)[:n_samples].copy()  # a view would keep all the rest
+    candidates = Candidates(_without_spikes(_origins(rule, sample)), table.geometry)
     per_cell = np.where(table.geometry.categorical, 1.0, table.scheme.radius_per_cell)
-    visit, radii = Revisit(table, rule, clock, rng), table.geometry.radii
+    visit, radii = Revisit(table, rule, rng), table.geometry.radii
 
     ratio = np.divide(candidates.spread, spreads, out=np.ones_like(spreads), where=spreads > 0)
     keep = ratio.max(axis=1) <= OUTGROWN
@@ -92,12 +92,12 @@ def review(
     else:
         new = radii[:0]
     if len(new):
-        before = None if keep.all() else visit.read(states)[0]
-        visit = Revisit(visit.table.with_banks(keep, new), rule, clock, rng)
+        before = None if keep.all() else visit.read(_origins(rule, sample))[0]
+        visit = Revisit(visit.table.with_banks(keep, new), rule, rng)
         # New banks place locations that hold 0. Rarer states get theirs when they come again.
-        visit.read(states[: max(500, len(states) // 4)])
+        visit.read(_origins(rule, sample[: max(500, len(sample) // 4)]))
         if before is not None:
-            visit.imitate(states, before)
+            visit.imitate(_origins(rule, sample), before)
     made_for = np.where(np.isfinite(new) & ~table.geometry.categorical, candidates.spread, 0.0)
     return visit.table, np.concatenate([spreads[keep], made_for])
 
@@ -138,19 +138,24 @@ def _origins(rule: Replay, transitions: Ints) -> Floats:
     return np.take(rule.states, serials, axis=0, mode="wrap")
 
 
-def _evidence(visit: Revisit, transitions: Ints) -> Evidence:
+def _errors(visit: Revisit, transitions: Ints) -> Floats:
+    """Their TD errors, in units of the local noise."""
     rule = visit.rule
     steps = rule.steps[transitions % len(rule.steps)]
     serials, places = np.unique([steps["before"], transitions], return_inverse=True)
     before, after = places.reshape(2, -1)  # most states end one step and begin another
     values, trust = visit.read(rule.states[serials % len(rule.steps)])
     following = np.where(steps["terminal"], 0.0, values.max(axis=1)[after])
-    errors = steps["reward"] + rule.gamma * following - values[before, steps["action"]]
+    errors: Floats = steps["reward"] + rule.gamma * following - values[before, steps["action"]]
+    return errors * trust[before] ** (2 / 3)
+
+
+def _evidence(visit: Revisit, transitions: Ints) -> Evidence:
+    rule, errors = visit.rule, _errors(visit, transitions)
+    actions = rule.steps["action"][transitions % len(rule.steps)]
     # Blocks, because neighbours in time have like errors that a fine bank could merely memorise.
     halves = transitions // (64 if transitions.max() > 1000 else 16) % 2
-    weighted = errors * trust[before] ** (2 / 3)  # in units of the local noise
-    states = _without_spikes(_origins(rule, transitions))
-    return Evidence(states, steps["action"].copy(), weighted, halves)
+    return Evidence(_without_spikes(_origins(rule, transitions)), actions, errors, halves)
 
 
 def _most_useful(

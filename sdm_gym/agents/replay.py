@@ -22,7 +22,7 @@ from sdm_gym.agents.rule import NO_ACTION, Arrival, Workspace, epsilon_greedy, g
 from sdm_gym.agents.stored import Arrays, Stored, in_range
 from sdm_gym.approximators.store import Approximator, Features, Store, activate_apart, cover
 from sdm_gym.approximators.table import Table
-from sdm_gym.arrays import Floats, Records
+from sdm_gym.arrays import Floats, Records, Words
 from sdm_gym.jit import helper, subroutine
 from sdm_gym.rng import below, random
 
@@ -97,7 +97,7 @@ class Replay(NamedTuple):
         lane, tally, store = self.lanes[arrival.lane], self.tally[0], approximator.store
         _record(self, x, arrival)
         if not arrival.terminal:
-            settle(approximator, work, x)
+            settle(approximator, x, work.there, work.rng)
         if arrival.action != NO_ACTION:
             lane["unlearned"] += 1
             tally["credit"] += self.replay_ratio
@@ -208,11 +208,11 @@ def _note_outcome(rule: Replay, arrival: Arrival) -> None:
 
 
 @helper
-def settle(approximator: Approximator, work: Workspace, x: Floats) -> None:
-    """Allocate around `x`, and leave its features in `work.there`."""
+def settle(approximator: Approximator, x: Floats, features: Features, rng: Words) -> None:
+    """Allocate around `x`, and fill `features` for it."""
     for again in range(2):
-        activate_apart(approximator, x, work.there)
-        if again or not cover(approximator, 0, len(work.there.peaks), x, work.there, work.rng):
+        activate_apart(approximator, x, features)
+        if again or not cover(approximator, 0, len(features.peaks), x, features, rng):
             break
 
 

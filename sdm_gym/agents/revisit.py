@@ -6,50 +6,50 @@ import numpy as np
 
 from sdm_gym.agents.contents import read_noise, read_terms, write_terms
 from sdm_gym.agents.replay import Replay, settle, trust
-from sdm_gym.agents.rule import Workspace
-from sdm_gym.approximators.store import Approximator
+from sdm_gym.approximators.store import Approximator, Features
 from sdm_gym.approximators.table import Table
-from sdm_gym.arrays import Floats, Records, Words
+from sdm_gym.arrays import Floats, Words
 from sdm_gym.jit import bind, kernel
 
 
 class _Parts(NamedTuple):
     approximator: Approximator
     rule: Replay
-    work: Workspace
+    features: Features
+    rng: Words
 
 
 @kernel
 def _visit(parts: _Parts, states: Floats, rows: Floats, rate: float) -> int:
     """Move the live values towards `rows`; at rate 0, fill `rows` with the means and the trust."""
-    approximator, rule, work = parts.approximator, parts.rule, parts.work
+    approximator, rule, features = parts.approximator, parts.rule, parts.features
     contents = rule.contents
     for i in range(len(states)):
         if not approximator.has_room():
             return i
-        settle(approximator, work, states[i])
-        norm = read_terms(contents, approximator, states[i], work.there)
+        settle(approximator, states[i], features, parts.rng)
+        norm = read_terms(contents, approximator, states[i], features)
         if rate:
             for action in range(rule.n_actions):
                 contents.changes[action] = rate * (rows[i, action] - contents.live[action]) / norm
-            write_terms(contents, approximator.store.values, work.there)
+            write_terms(contents, approximator.store.values, features)
         else:
             for action in range(rule.n_actions):
                 rows[i, action] = contents.mean[action]
-            rows[i, -1] = trust(rule, read_noise(approximator.store.values, work.there))
+            rows[i, -1] = trust(rule, read_noise(approximator.store.values, features))
     return len(states)
 
 
 class Revisit:
     """Every pass allocates around the states that it visits, so `table` may be replaced."""
 
-    def __init__(self, table: Table, rule: Replay, clock: Records, rng: Words) -> None:
-        self.rule, self._clock, self._rng = rule, clock, rng
+    def __init__(self, table: Table, rule: Replay, rng: Words) -> None:
+        self.rule, self._rng = rule, rng
         self._use(table)
 
     def _use(self, table: Table) -> None:
-        work = Workspace.over(table, self.rule, self._clock, self._rng)
-        parts, rows = _Parts(table.approximator, self.rule, work), np.zeros((0, 0))
+        parts = _Parts(table.approximator, self.rule, self.rule.features(table), self._rng)
+        rows = np.zeros((0, 0))
         self.table, self._kernel = table, bind(_visit, parts, rows, rows, 0.0)
 
     def _pass(self, states: Floats, rows: Floats, rate: float) -> None:

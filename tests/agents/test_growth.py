@@ -94,11 +94,22 @@ def test_ctrl_c_in_a_review_loses_nothing(kind, monkeypatch, tmp_path):
     assert (radii(loaded.learn(1)) > 2.5 * narrow).all()  # the review is made up for
 
 
-def test_a_small_cmac_stops_adding_banks_before_it_diverges():
+def test_a_full_cmac_adds_no_banks_and_does_not_diverge():
     agent = KINDS["cmac"]("CartPole-v1", max_size=100, seed=0).learn(10_000)
     assert agent.memory_size == 100
-    assert 5 <= len(radii(agent)) <= 100 // (3 * 4)
+    assert len(radii(agent)) == 5  # the first: each coordinate alone, and all together
     assert np.abs(agent.q_values(np.zeros(4))).max() < 200  # no return is above 100
+
+
+def test_a_cmac_with_spare_rows_stops_at_three_rows_for_each_tiling():
+    def trained(max_size):
+        bits = np.random.default_rng(0).integers(2, size=(4000, 20), dtype=np.int8)
+        quiz = Quiz(spaces.MultiBinary(20), bits, spaces.Discrete(2), bits[:, 1] ^ bits[:, 4])
+        return KINDS["cmac"](quiz, max_size=max_size, seed=0).learn(3000)
+
+    small, large = trained(3 * 4 * 21), trained(1000)
+    assert small.memory_size == 20 * 4 * 2  # banks, tilings, values
+    assert len(radii(small)) == 20 < len(radii(large))
 
 
 def test_a_cmac_too_small_for_its_first_banks_is_refused():
