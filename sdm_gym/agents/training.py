@@ -111,9 +111,8 @@ class Training:
         if ended or not ready:
             self._settle()
         self.go_on = callbacks.on_step(world.step_locals())
-        if (
-            ended and self.go_on and self.steps_left() > 0
-        ):  # a rollout lasts until some episode ends
+        # A rollout lasts until some episode ends.
+        if ended and self.go_on and self.steps_left() > 0:
             callbacks.call("on_rollout_end")
             callbacks.call("on_rollout_start")
         return self.go_on and self.stage.world is world  # a callback may set another env
