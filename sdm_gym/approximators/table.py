@@ -65,7 +65,9 @@ class Table:
 
     def with_banks(self, keep: Flags, new_radii: Floats) -> "Table":
         """Drop the banks not in `keep`, and add empty ones."""
-        store = self.store.select(np.flatnonzero(keep[self.filled().banks]))
-        store.banks[:] = (np.cumsum(keep) - 1)[store.banks]
+        store = self.filled()
+        if not keep.all():  # else spare the memory for a copy
+            store = store.select(np.flatnonzero(keep[store.banks]))
+            store.banks[:] = (np.cumsum(keep) - 1)[store.banks]
         radii = np.concatenate([self.geometry.radii[keep], new_radii])
         return Table(self.scheme, self.geometry._replace(radii=radii), store)
