@@ -53,7 +53,7 @@ VARIANTS = {
 }
 # Short runs do not show what these parts are for.
 IN_DOUBT = ["the default agent", "no slopes, and closer locations", "no sharing between actions"]
-LONGER_TASKS = {"HunterPrey-v0": (100_000, 3_000), "Swimmer2Link-v0": (2_000_000, 100)}
+LONGER_TASKS = {"HunterPrey-v0": (100_000, 3_000), "Swimmer2Link-v0": (2_000_000, 1_000)}
 
 
 def score(

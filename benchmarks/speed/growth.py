@@ -99,6 +99,7 @@ def scaling():
 
 def long_run():
     for kind, name in (("cmac", "CMACSarsa.paper"), ("paper's", "SDMSarsa.paper")):
+        _apart(kind, "MountainCarClassic-v0", 1)  # fills the cache
         early, _, late = _apart(kind, "MountainCarClassic-v0", 10**7, 8 * 10**7, 10**7)
         what, first = f"100M steps of `{name}`, the last 10M", "the first 10M"
         yield Row(f"{what}: time a step", late[0], first, early[0], at_most=1.2)
