@@ -12,12 +12,12 @@ from sdm_gym.agents.loop import CURSOR, EPISODE, LANE, Exchange, Learner, respon
 from sdm_gym.agents.reader import Reader
 from sdm_gym.agents.replay import Replay
 from sdm_gym.agents.rule import BAD_OBSERVATION, BAD_REWARD, CLOCK, DIVERGED, Workspace
-from sdm_gym.agents.settings import Settings
+from sdm_gym.agents.settings import EPSILON, Settings
 from sdm_gym.agents.spaces import Observations
 from sdm_gym.agents.stored import Arrays, Stored, in_range
 from sdm_gym.approximators.store import Store
 from sdm_gym.approximators.table import Table
-from sdm_gym.arrays import Records
+from sdm_gym.arrays import Floats, Records
 from sdm_gym.checks import MAX_ENVS
 from sdm_gym.jit import bind
 from sdm_gym.rng import seeded
@@ -89,6 +89,13 @@ class Engine:
         if isinstance(self.rule, Replay):
             growth.compile_kernels(self.table, self.rule, self.rng)
 
+    def epsilons(self) -> Floats:
+        """The user's schedule as it is, or else a chance that falls as certainty rises."""
+        if self.settings.epsilon is not None:
+            return np.array(self.settings.epsilon, ndmin=1)
+        certainty = self.rule.tally["certainty"] if isinstance(self.rule, Replay) else np.zeros(1)
+        return EPSILON * (1 - certainty)
+
     @cached_property
     def learner(self) -> Learner:
         return Learner(
@@ -101,7 +108,7 @@ class Engine:
             self.cursor,
             self.extent,
             np.array(self.settings.learning_rate, ndmin=1),
-            np.array(self.settings.epsilon, ndmin=1),
+            self.epsilons(),
             self.settings.action_repeat,
             bool(getattr(self.settings, "bootstrap_on_truncation", True)),
         )
@@ -123,9 +130,7 @@ class Engine:
             raise kind(f"{message} at step {clock['steps']:,}. The agent can still be saved.")
         if clock["decisions"] >= self.cursor[0]["max_decisions"]:
             assert isinstance(self.rule, Replay)
-            table, spreads = growth.review(
-                self.table, self.spreads, self.rule, self.clock, self.rng
-            )
+            table, spreads = growth.review(self.table, self.spreads, self.rule, self.rng)
             self.replace(table=table, spreads=spreads)
             self.cursor["max_decisions"] = growth.next_review(int(clock["decisions"]))
         if not self.table.approximator.has_room():

@@ -9,13 +9,14 @@ import math
 import numpy as np
 
 from sdm_gym.agents.candidates import Candidates
+from sdm_gym.agents.chance import certainty
 from sdm_gym.agents.evidence import Evidence
+from sdm_gym.agents.experience import origins, whole_transitions, without_spikes
 from sdm_gym.agents.replay import Replay
 from sdm_gym.agents.revisit import Revisit
-from sdm_gym.agents.rule import NO_ACTION
 from sdm_gym.agents.spaces import Observations
 from sdm_gym.approximators.table import Table
-from sdm_gym.arrays import Floats, Ints, Records, Words
+from sdm_gym.arrays import Floats, Ints, Words
 
 FIRST_REVIEW = 100  # decisions
 REVIEW_GROWTH = 1.3
@@ -23,9 +24,10 @@ COORDINATES_PER_BANK_ADDED = 5
 MOST_PER_REVIEW = 3
 MOST_ADDED = 64
 OUTGROWN = 2.5  # a bank is rebuilt when the data spread this much wider than it was made for
-SPIKE = 30  # times the range of the middle 99% of a coordinate
 SAMPLES = 16_000
 SAMPLES_PER_CELL = 8  # a finer bank waits for more data
+SAMPLES_PER_CERTAIN_CELL = 3
+MOST_LOCATIONS = 30_000
 LOCATIONS_PER_CELL = 4  # about what a bank comes to hold
 CANDIDATES = 200
 CLIMBS = 2
@@ -38,11 +40,6 @@ def next_review(decisions: int) -> int:
 
 def most_banks(n_coordinates: int) -> int:
     return n_coordinates + MOST_ADDED
-
-
-def location_budget(decisions: int) -> float:
-    """The size that new banks should stay within. Those already there go on filling."""
-    return min(3500 + decisions / 150, 30_000)
 
 
 def is_small(observations: Observations) -> bool:
@@ -59,20 +56,19 @@ def compile_kernels(table: Table, rule: Replay, rng: Words) -> None:
     Evidence(np.zeros((1, 1)), one, np.zeros(1), one).ranked(np.ones((1, 1)), 1)
 
 
-def review(
-    table: Table, spreads: Floats, rule: Replay, clock: Records, rng: Words
-) -> tuple[Table, Floats]:
-    """Rebuild outgrown banks, or else add the most useful new ones.
+def review(table: Table, spreads: Floats, rule: Replay, rng: Words) -> tuple[Table, Floats]:
+    """Rebuild outgrown banks, or else add the most useful new ones. Also renew the certainty.
 
     `spreads[bank]` is the spread of the data that the bank was made for, or 0 if that is moot.
     """
     draw = np.random.default_rng(int(rng[0]))
-    transitions = _transitions(rule)
+    transitions = whole_transitions(rule)
     if not len(transitions):
         return table, spreads
     n_samples = min(SAMPLES, SAMPLES * 1000 // rule.n_actions)  # each holds every action's value
     sample = draw.permutation(transitions)[:n_samples].copy()  # a view would keep all the rest
-    candidates = Candidates(_without_spikes(_origins(rule, sample)), table.geometry)
+    candidates = Candidates(without_spikes(origins(rule, sample)), table.geometry)
+    rule.tally["certainty"] = certainty(rule, sample, candidates.spread, table.geometry.angular)
     per_cell = np.where(table.geometry.categorical, 1.0, table.scheme.radius_per_cell)
     visit, radii = Revisit(table, rule, rng), table.geometry.radii
 
@@ -84,20 +80,19 @@ def review(
         new = candidates.first() * per_cell
     elif count := _banks_to_add(table, candidates):
         newer = draw.permutation(transitions[int(0.3 * len(transitions)) :])[:n_samples].copy()
-        budget = min(location_budget(clock[0]["decisions"]), table.scheme.max_size)
-        room = budget - table.store.size
-        evidence = _evidence(visit, newer)
-        new = _most_useful(candidates, radii / per_cell, evidence, count, room, draw) * per_cell
+        allowance, evidence = _allowance(table, rule), _evidence(visit, newer)
+        new = _most_useful(candidates, radii / per_cell, evidence, count, allowance, draw)
+        new *= per_cell
         del evidence  # so that the new table can have its memory
     else:
         new = radii[:0]
     if len(new):
-        before = None if keep.all() else visit.read(_origins(rule, sample))[0]
+        before = None if keep.all() else visit.read(origins(rule, sample))[0]
         visit = Revisit(visit.table.with_banks(keep, new), rule, rng)
         # New banks place locations that hold 0. Rarer states get theirs when they come again.
-        visit.read(_origins(rule, sample[: max(500, len(sample) // 4)]))
+        visit.read(origins(rule, sample[: max(500, len(sample) // 4)]))
         if before is not None:
-            visit.imitate(_origins(rule, sample), before)
+            visit.imitate(origins(rule, sample), before)
     made_for = np.where(np.isfinite(new) & ~table.geometry.categorical, candidates.spread, 0.0)
     return visit.table, np.concatenate([spreads[keep], made_for])
 
@@ -111,31 +106,16 @@ def _banks_to_add(table: Table, candidates: Candidates) -> int:
     return count if scheme.headroom(n_banks + count) <= scheme.max_size else 0
 
 
-def _without_spikes(states: Floats) -> Floats:
-    """Rare, wild readings, as from a sensor's glitch, must not set the scale of all the rest.
+def _allowance(table: Table, rule: Replay) -> tuple[float, int]:
+    """The locations that new banks may take, and the samples that each of their cells needs.
 
-    They are replaced in place.
+    The banks that are there go on filling. With no noise to fit, new ones can be much finer.
     """
-    rare = len(states) // 200 + (len(states) > 2)
-    for column in states.T:
-        low, middle, high = np.sort(column)[[rare, len(states) // 2, -1 - rare]]
-        column[(np.abs(column - middle) > SPIKE * (high - low)) & (high > low)] = middle
-    return states
-
-
-def _transitions(rule: Replay) -> Ints:
-    """The serial numbers of the stored states whose step, and the state before it, are stored."""
-    recorded = int(rule.tally[0]["recorded"])
-    oldest = max(0, recorded - len(rule.steps))
-    steps = rule.steps[:recorded]
-    is_whole = (steps["action"] != NO_ACTION) & (steps["before"] >= oldest)
-    return oldest + np.flatnonzero(np.roll(is_whole, -oldest))
-
-
-def _origins(rule: Replay, transitions: Ints) -> Floats:
-    """The states where they began."""
-    serials = rule.steps["before"][transitions % len(rule.steps)]
-    return np.take(rule.states, serials, axis=0, mode="wrap")
+    tally = rule.tally[0]
+    budget, samples_per_cell = 3500 + tally["recorded"] / 150, SAMPLES_PER_CELL
+    if tally["certainty"]:
+        budget, samples_per_cell = MOST_LOCATIONS, SAMPLES_PER_CERTAIN_CELL
+    return min(budget, MOST_LOCATIONS, table.scheme.max_size) - table.store.size, samples_per_cell
 
 
 def _errors(visit: Revisit, transitions: Ints) -> Floats:
@@ -155,7 +135,7 @@ def _evidence(visit: Revisit, transitions: Ints) -> Evidence:
     actions = rule.steps["action"][transitions % len(rule.steps)]
     # Blocks, because neighbours in time have like errors that a fine bank could merely memorise.
     halves = transitions // (64 if transitions.max() > 1000 else 16) % 2
-    return Evidence(_without_spikes(_origins(rule, transitions)), actions, errors, halves)
+    return Evidence(without_spikes(origins(rule, transitions)), actions, errors, halves)
 
 
 def _most_useful(
@@ -163,7 +143,7 @@ def _most_useful(
     present: Floats,
     evidence: Evidence,
     count: int,
-    room: float,
+    allowance: tuple[float, int],
     draw: np.random.Generator,
 ) -> Floats:
     """The widths of the new banks that explain the most and fit, if any explain some."""
@@ -171,8 +151,9 @@ def _most_useful(
     for widths in present[np.isfinite(present).sum(axis=1) == 1]:
         evidence.discount(widths)
     shortlist, banks = candidates.near(present, CANDIDATES, draw), present
+    room, samples_per_cell = allowance
     for _ in range(count):
-        most_cells = min(room / LOCATIONS_PER_CELL, max(evidence.size / SAMPLES_PER_CELL, 30))
+        most_cells = min(room / LOCATIONS_PER_CELL, max(evidence.size / samples_per_cell, 30))
         ranked = evidence.ranked(shortlist, most_cells)
         if not ranked:
             break

@@ -75,7 +75,7 @@ class Policy:
 
     @property
     def exploration_rate(self) -> float:
-        return scheduled(np.array(self.settings.epsilon, ndmin=1), self._engine.clock[0])
+        return scheduled(self._engine.epsilons(), self._engine.clock[0])
 
     def predict(
         self,

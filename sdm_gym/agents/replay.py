@@ -41,6 +41,7 @@ _TALLY = np.dtype(
         ("credit", "f8"),  # replays that are due
         ("mean_error", "f8"),
         ("informed", "i8"),  # 1 once the state has made a difference to an outcome
+        ("certainty", "f8"),  # that large errors are no noise: see chance.py
     ]
 )
 _NOTHING = -1
@@ -167,10 +168,11 @@ class Replay(NamedTuple):
 
     def restore(self, stored: Stored, store: Store) -> None:
         stored.fill({"tally": self.tally})
-        recorded, credit, mean_error, *_ = self.tally.item()
+        recorded, credit, mean_error, _, certainty = self.tally.item()
         in_range("tally", recorded, 0)
         in_range("tally", mean_error, 0, math.inf)
         in_range("tally", credit, 0, STRETCH)
+        in_range("tally", certainty, 0, 1)
         stored.fill(self.lasting())
         steps = self.lasting()["steps"]
         in_range("steps", steps["action"], NO_ACTION, self.n_actions - 1)
@@ -280,7 +282,8 @@ def _shrink_rate(rule: Replay, work: Workspace) -> float:
     """The penalty is paid once for each pass over the stored experience, so data outweigh it."""
     stored = _SHORTEST_PASS + min(rule.tally[0]["recorded"], len(rule.steps))
     passes = (1 + rule.replay_ratio) * _SHRINK_EVERY / stored
-    return float(min(1.0, rule.shrinkage * _step_size(rule, work) * passes))
+    penalty = rule.shrinkage * (1 - rule.tally[0]["certainty"])
+    return float(min(1.0, penalty * _step_size(rule, work) * passes))
 
 
 @helper
@@ -289,4 +292,5 @@ def trust(rule: Replay, noise: float) -> float:
 
     It depends on the state alone, so a table's values stay unbiased.
     """
-    return max(rule.least_trust, math.exp(-1.5 * max(noise, 0.0)))
+    least = max(rule.least_trust, float(rule.tally[0]["certainty"]))
+    return max(least, math.exp(-1.5 * max(noise, 0.0)))

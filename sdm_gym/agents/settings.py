@@ -23,6 +23,7 @@ from sdm_gym.approximators.tiles import Tiling
 from sdm_gym.arrays import Floats
 
 Schedule = float | Sequence[float] | Callable[[float], float]
+EPSILON = 0.05
 _SCHEDULE_SAMPLES = 1001
 _MOST_SLOPED_ACTIONS = 64  # past this, slopes would take too much memory
 
@@ -34,7 +35,8 @@ class Settings:
     Attributes:
         learning_rate: A number, or an SB3-style function of the progress remaining (1 to 0). A
             function is sampled once, at 1,001 points, so that a model file can hold it.
-        epsilon: The chance of exploring; a number or such a function.
+        epsilon: The chance of exploring; a number or such a function. None is 0.05, and less
+            once a default agent finds its env predictable.
         gamma: The discount from one decision to the next.
         trace_decay: Lambda.
         max_size: The most locations; for the paper's SDM, in each action's memory.
@@ -47,7 +49,7 @@ class Settings:
     DECLARED: ClassVar[tuple[str, ...]] = ("angles",)  # taken from the task, unless given
 
     learning_rate: Schedule = 0.5
-    epsilon: Schedule = 0.05
+    epsilon: Schedule | None = None
     gamma: float = 0.99
     trace_decay: float = 0.0
     max_size: int = 1_000_000
@@ -57,7 +59,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         self._keep("learning_rate", _sampled("learning_rate", self.learning_rate, np.inf))
-        self._keep("epsilon", _sampled("epsilon", self.epsilon, 1))
+        if self.epsilon is not None:
+            self._keep("epsilon", _sampled("epsilon", self.epsilon, 1))
         self._keep("gamma", checks.number("gamma", self.gamma, 0, 1))
         self._keep("trace_decay", checks.number("trace_decay", self.trace_decay, 0, 1))
         self._keep("max_size", checks.whole("max_size", self.max_size, 2, checks.MAX_LOCATIONS))
@@ -191,6 +194,7 @@ class PaperSettings(Settings):
         bootstrap_on_truncation: False treats a time limit as terminal, as the paper does.
     """
 
+    epsilon: Schedule | None = EPSILON
     gamma: float = 1.0
     bounds: Any = None
     bootstrap_on_truncation: bool = True

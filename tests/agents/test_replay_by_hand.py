@@ -110,20 +110,25 @@ def test_a_slope_runs_across_an_angles_seam():
     assert agent.q_values([-3]) == pytest.approx([2 * (2 * np.pi - 6)])
 
 
-def test_unvisited_actions_shrink_towards_each_other():
+@pytest.mark.parametrize("certainty", [0, 0.75])
+def test_unvisited_actions_shrink_towards_each_other(certainty):
     """The 128th decision ends 128 / (2,000 + 128) of a pass, at a penalty of 1.5 and step 0.5."""
     env = Script([0, 2], [1], terminates=False, action_space=TWO)  # no action is taken at 2
-    agent = primed(with_banks(env), 63, [[0, 0], [9, 1]], 0).learn(1, reset_num_timesteps=False)
-    closer = 4 * 1.5 * 0.5 * 128 / 2128
+    agent = primed(with_banks(env), 63, [[0, 0], [9, 1]], 0)
+    agent._engine.rule.tally["certainty"] = certainty
+    agent.learn(1, reset_num_timesteps=False)
+    closer = 4 * 1.5 * (1 - certainty) * 0.5 * 128 / 2128
     assert rows(agent)[1, :2] == exactly([9 - closer, 1 + closer])
 
 
-def test_a_noisy_state_passes_on_less_of_its_return():
-    """Its noise of log 4 gives a trust of 4 ** -1.5, which scales lambda by its 1.5th power."""
+@pytest.mark.parametrize(("certainty", "trust"), [(0, 1 / 8), (0.1, 1 / 8), (0.5, 0.5)])
+def test_a_noisy_state_passes_on_less_of_its_return(certainty, trust):
+    """Noise of log 4 gives a trust of 4 ** -1.5, or the certainty. Lambda gets its 1.5th power."""
     agent = primed(with_banks(Script([0, 2, 4], [0, 8]), learning_rate=1), 2, 0, 0)
     rows(agent)[1, -1] = np.log(4)
+    agent._engine.rule.tally["certainty"] = certainty
     agent.learn(2, reset_num_timesteps=False)
-    assert rows(agent)[:, 0] == exactly([0.5 * 0.5 * (1 / 8) ** 1.5 * 8, 8 / 8])
+    assert rows(agent)[:, 0] == exactly([0.5 * 0.5 * trust**1.5 * 8, trust * 8])
 
 
 def test_a_table_shares_nothing_and_cuts_the_return_at_an_exploring_action():
