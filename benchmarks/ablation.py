@@ -3,6 +3,10 @@
 Writes ablation.md beside this file, for summary.py.
 """
 
+import math
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -10,7 +14,6 @@ import gymnasium as gym
 import numpy as np
 
 from sdm_gym import SDMSarsa
-from sdm_gym.agents import growth, settings
 from sdm_gym.experiments import evaluate
 
 SEEDS = range(100, 105)
@@ -39,8 +42,8 @@ def useless_coordinates(env):
 VARIANTS = {
     "the default agent": {},
     "no replay of older experience": {"rule": {"replay_ratio": 0.0}},
-    "no banks beyond the first": {"added": 0},
-    "no slopes, and closer locations": {"slopes": False},
+    "no banks beyond the first": {"constants": {"growth.MOST_PER_REVIEW": 0}},
+    "no slopes, and closer locations": {"constants": {"settings._MOST_SLOPED_ACTIONS": 0}},
     "one-step returns (lambda 0)": {"rule": {"trace_decay": 0.0}},
     "the same lambda in noisy states": {"rule": {"trace_trust_power": 0.0}},
     "no sharing between actions": {"rule": {"shared": 0.0}},
@@ -53,43 +56,53 @@ VARIANTS = {
 }
 # Short runs do not show what these parts are for.
 IN_DOUBT = ["the default agent", "no slopes, and closer locations", "no sharing between actions"]
-LONGER_TASKS = {"HunterPrey-v0": (100_000, 3_000), "Swimmer2Link-v0": (2_000_000, 1_000)}
+LONGER_VARIANTS = {name: VARIANTS[name] for name in IN_DOUBT} | {
+    "no certainty": {"constants": {"chance.FIRST_JUDGED": math.inf}},
+    "certainty, but exploring at 0.05": {"epsilon": 0.05},
+    "certainty, but the usual memory": {
+        "constants": {"growth.MOST_LOCATIONS": 4_300, "growth.SAMPLES_PER_CERTAIN_CELL": 8}
+    },
+}
+LONGER_TASKS = {
+    "Acrobot-v1": (100_000, 300),
+    "HunterPrey-v0": (100_000, 3_000),
+    "Swimmer2Link-v0": (2_000_000, 500),
+}
 
 
-def score(
-    env_id, budget, seed, rule=None, slopes=True, added=growth.MOST_PER_REVIEW, reward_scale=None
-):
+def score(env_id, budget, variant, seed):
     steps, episodes = budget
-    env = gym.make(env_id)
-    if reward_scale:
-        env = gym.wrappers.TransformReward(env, lambda reward: reward * reward_scale)
-    with mock.patch.object(settings, "_MOST_SLOPED_ACTIONS", 64 if slopes else 0):
-        agent = SDMSarsa(env, seed=seed)
-    agent._engine.replace(rule=agent._engine.rule._replace(**rule or {}))
-    with mock.patch.object(growth, "MOST_PER_REVIEW", added):
-        agent.learn(steps)
-    return evaluate(agent, env_id, episodes=episodes).mean()
-
-
-def cell(env_id, budget, disguise=None, **variant):
-    if disguise:
+    if disguise := variant.get("disguise"):
         original, env_id = env_id, f"Disguised{env_id}"
         gym.registry.pop(env_id, None)
         limit = gym.spec(original).max_episode_steps
         gym.register(env_id, lambda: disguise(gym.make(original)), max_episode_steps=limit)
-    scores = [score(env_id, budget, seed, **variant) for seed in SEEDS]
-    return f"{np.median(scores):.1f} ({min(scores):.1f})"
+    env = gym.make(env_id)
+    if scale := variant.get("reward_scale"):
+        env = gym.wrappers.TransformReward(env, lambda reward: reward * scale)
+    with ExitStack() as patches:
+        for name, value in variant.get("constants", {}).items():
+            patches.enter_context(mock.patch(f"sdm_gym.agents.{name}", value))
+        agent = SDMSarsa(env, seed=seed, epsilon=variant.get("epsilon"))
+        agent._engine.replace(rule=agent._engine.rule._replace(**variant.get("rule", {})))
+        agent.learn(steps)
+    return evaluate(agent, env_id, episodes=episodes).mean()
 
 
-def table(tasks, names):
+def table(pool, tasks, variants):
     header = ["Variant", *(f"{env_id}, {steps:,} steps" for env_id, (steps, _) in tasks.items())]
     rows = [header, ["---"] * len(header)]
-    for name in names:
-        rows.append([name, *(cell(*task, **VARIANTS[name]) for task in tasks.items())])
+    cells = {
+        name: [pool.map(partial(score, *task, variant), SEEDS) for task in tasks.items()]
+        for name, variant in variants.items()
+    }
+    for name, row in cells.items():
+        rows.append([name, *(f"{np.median(s):.1f} ({min(s):.1f})" for s in map(list, row))])
         print(rows[-1], flush=True)
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 if __name__ == "__main__":
-    tables = table(TASKS, VARIANTS), table(LONGER_TASKS, IN_DOUBT)
+    with ProcessPoolExecutor() as pool:
+        tables = table(pool, TASKS, VARIANTS), table(pool, LONGER_TASKS, LONGER_VARIANTS)
     Path(__file__).with_suffix(".md").write_text("\n".join(tables), encoding="utf-8")
