@@ -6,7 +6,7 @@ only hold the agent back. They ease off as its certainty rises from 0.
 
 import numpy as np
 
-from sdm_gym.agents.experience import origins, without_spikes
+from sdm_gym.agents.experience import origins, states_at, steps_at, without_spikes
 from sdm_gym.agents.replay import Replay
 from sdm_gym.arrays import Flags, Floats, Ints
 
@@ -22,13 +22,13 @@ def certainty(rule: Replay, sample: Ints, spread: Floats, angular: Flags) -> flo
     """0 unless the env is predictable. It rises slowly: the guards speed up early learning."""
     decisions, informed = rule.tally[0]["recorded"], rule.tally[0]["informed"]
     # Where episodes end, even a sure reward may jump.
-    sample = sample[rule.steps["terminal"][sample % len(rule.steps)] == 0]
+    sample = sample[steps_at(rule, sample)["terminal"] == 0]
     # Until it is informed, the agent needs all its exploration to roam.
     if decisions < FIRST_JUDGED or not informed or len(sample) < 2 * _PROBES:
         return 0.0
-    steps = rule.steps[sample % len(rule.steps)]
+    steps = steps_at(rule, sample)
     states = without_spikes(origins(rule, sample))
-    changes = without_spikes(rule.states[sample % len(rule.steps)]) - states
+    changes = without_spikes(states_at(rule, sample)) - states
     changes[:, angular] = np.angle(np.exp(1j * changes[:, angular]))
     for array in states, changes:
         array /= np.where(spread > 0, spread, np.inf)

@@ -4,7 +4,7 @@ import numpy as np
 
 from sdm_gym.agents.replay import Replay
 from sdm_gym.agents.rule import NO_ACTION
-from sdm_gym.arrays import Floats, Ints
+from sdm_gym.arrays import Floats, Ints, Records
 
 SPIKE = 30  # times the range of the middle 99% of a coordinate
 
@@ -30,7 +30,14 @@ def whole_transitions(rule: Replay) -> Ints:
     return oldest + np.flatnonzero(np.roll(is_whole, -oldest))
 
 
+def steps_at(rule: Replay, serials: Ints) -> Records:
+    return rule.steps[serials % len(rule.steps)]
+
+
+def states_at(rule: Replay, serials: Ints) -> Floats:
+    return rule.states[serials % len(rule.states)]
+
+
 def origins(rule: Replay, transitions: Ints) -> Floats:
     """The states where they began."""
-    serials = rule.steps["before"][transitions % len(rule.steps)]
-    return np.take(rule.states, serials, axis=0, mode="wrap")
+    return states_at(rule, steps_at(rule, transitions)["before"])

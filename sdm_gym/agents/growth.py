@@ -11,7 +11,13 @@ import numpy as np
 from sdm_gym.agents.candidates import Candidates
 from sdm_gym.agents.chance import certainty
 from sdm_gym.agents.evidence import Evidence
-from sdm_gym.agents.experience import origins, whole_transitions, without_spikes
+from sdm_gym.agents.experience import (
+    origins,
+    states_at,
+    steps_at,
+    whole_transitions,
+    without_spikes,
+)
 from sdm_gym.agents.replay import Replay
 from sdm_gym.agents.revisit import Revisit
 from sdm_gym.agents.spaces import Observations
@@ -121,10 +127,10 @@ def _allowance(table: Table, rule: Replay) -> tuple[float, int]:
 def _errors(visit: Revisit, transitions: Ints) -> Floats:
     """Their TD errors, in units of the local noise."""
     rule = visit.rule
-    steps = rule.steps[transitions % len(rule.steps)]
+    steps = steps_at(rule, transitions)
     serials, places = np.unique([steps["before"], transitions], return_inverse=True)
     before, after = places.reshape(2, -1)  # most states end one step and begin another
-    values, trust = visit.read(rule.states[serials % len(rule.steps)])
+    values, trust = visit.read(states_at(rule, serials))
     following = np.where(steps["terminal"], 0.0, values.max(axis=1)[after])
     errors: Floats = steps["reward"] + rule.gamma * following - values[before, steps["action"]]
     return errors * trust[before] ** (2 / 3)
@@ -132,7 +138,7 @@ def _errors(visit: Revisit, transitions: Ints) -> Floats:
 
 def _evidence(visit: Revisit, transitions: Ints) -> Evidence:
     rule, errors = visit.rule, _errors(visit, transitions)
-    actions = rule.steps["action"][transitions % len(rule.steps)]
+    actions = steps_at(rule, transitions)["action"]
     # Blocks, because neighbours in time have like errors that a fine bank could merely memorise.
     halves = transitions // (64 if transitions.max() > 1000 else 16) % 2
     return Evidence(without_spikes(origins(rule, transitions)), actions, errors, halves)
