@@ -43,7 +43,7 @@ def per_coordinate(name: str, value: Any, count: int) -> Floats:
     """One number for each coordinate; a single number serves them all."""
     try:
         return np.array(np.broadcast_to(np.asarray(value, np.float64), count))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be one number or {count} of them, not {value!r}") from None
 
 
@@ -53,7 +53,7 @@ def plain_numbers(name: str, value: Any) -> Any:
         return [plain_numbers(name, each) for each in value]
     try:
         return None if value is None else float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must hold only numbers, not {value!r}") from None
 
 

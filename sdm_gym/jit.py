@@ -14,7 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -25,7 +25,7 @@ from numba.extending import overload, overload_method, register_jitable
 
 from sdm_gym.jit_refs import Ref, type_of, words_of
 
-F = TypeVar("F", bound=Callable[..., Any])
+type _Function = Callable[..., Any]
 
 
 class _LinkOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -81,23 +81,23 @@ def _digest_of_compiled_sources() -> str:
 _DIGEST = _digest_of_compiled_sources()
 
 
-def helper(fn: F) -> F:
+def helper[F: _Function](fn: F) -> F:
     """Let compiled code call a plain function, which must not create or return arrays."""
     return cast(F, register_jitable(**_INNER)(fn))
 
 
-def subroutine(fn: F) -> F:
+def subroutine[F: _Function](fn: F) -> F:
     """A `helper` that is not inlined: for a large body with several callers, or a rare case."""
     return cast(F, register_jitable(**_INNER | {"forceinline": False})(fn))
 
 
-def method(fn: F) -> F:
+def method[F: _Function](fn: F) -> F:
     """Mark a method of a Protocol, so that compiled code can call it on our NamedTuples."""
     overload_method(Ref, fn.__name__, jit_options=_INNER, strict=False)(_chooser(fn, ours=True))
     return fn
 
 
-def open_method(fn: F) -> F:
+def open_method[F: _Function](fn: F) -> F:
     """Compile `fn(obj, ...)` as the method of that name. A user's own may create arrays."""
     overload(fn, jit_options=_INNER, strict=False)(_chooser(fn, ours=True))
     overload(fn, jit_options=_INNER | _ALLOCATING, strict=False)(_chooser(fn, ours=False))
@@ -112,7 +112,7 @@ def _chooser(fn: Any, ours: bool) -> Callable[..., Any]:
     return choose
 
 
-def kernel(fn: F) -> F:
+def kernel[F: _Function](fn: F) -> F:
     """Compile a function that Python calls, and cache it until any compiled source changes.
 
     Kernels hold the GIL, which is what lets threads share an agent's scratch arrays.
@@ -120,12 +120,12 @@ def kernel(fn: F) -> F:
     return _cached(fn, _COMPACT)
 
 
-def long_loop_kernel(fn: F) -> F:
+def long_loop_kernel[F: _Function](fn: F) -> F:
     """A `kernel` that measures faster with its loops unrolled and vectorised."""
     return _cached(fn, _OPTIONS)
 
 
-def _cached(fn: F, options: dict[str, Any]) -> F:
+def _cached[F: _Function](fn: F, options: dict[str, Any]) -> F:
     fn.__qualname__ += f"_{_DIGEST}"  # numba's own check misses edits to callees in other files
     if numba.config.DISABLE_JIT:
         return fn

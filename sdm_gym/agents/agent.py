@@ -1,6 +1,7 @@
 """The part of Stable-Baselines3's API that every agent shares."""
 
 from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -122,6 +123,25 @@ class Agent(Policy):
             reset_num_timesteps: False carries on the counters, schedules and open episodes.
             progress_bar: Show one.
         """
+        options = callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+        for _ in self.learn_in_parts(total_timesteps, (), *options):
+            pass
+        return self
+
+    def learn_in_parts(
+        self,
+        total_timesteps: float,
+        stops: Iterable[int] = (),
+        callback: Any = None,
+        log_interval: int | None = 4,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Iterator[int]:
+        """One `learn`, which yields `num_timesteps` at each of `stops` and about every 50 ms.
+
+        Between parts the agent can be tested or saved. Schedules span the whole run.
+        """
         steps = int(checks.number("total_timesteps", total_timesteps, 0, 2**61))
         if log_interval is not None:
             checks.whole("log_interval", log_interval, 1)
@@ -142,8 +162,7 @@ class Agent(Policy):
         self.num_timesteps, self._engine.clock["total_steps"] = first, first + steps
         training = Training(self._stage, self._log, log_interval, callbacks)
         self.loop = training.loop
-        training.run(self.seed, reset_num_timesteps, progress_bar)
-        return self
+        yield from training.run(self.seed, reset_num_timesteps, progress_bar, stops)
 
     def compile(self) -> None:
         """Compile or load all kernels now, so that a timing of `learn` leaves that out."""

@@ -25,7 +25,7 @@ class Contents(NamedTuple):
     leverage: float = 2.0  # the weight of a slope one radius away, where the value's is 1
 
     @staticmethod
-    def sized(n_actions: int, n_slopes: int) -> "Contents":
+    def sized(n_actions: int, n_slopes: int) -> Contents:
         return Contents(n_actions, 1 + n_slopes, *np.zeros((3, n_actions + -n_actions % FLOATS)))
 
     def columns(self) -> int:

@@ -47,7 +47,7 @@ class Exchange(NamedTuple):
     starts: Floats  # where the new episode starts
 
     @staticmethod
-    def sized(n_lanes: int, n_coordinates: int) -> "Exchange":
+    def sized(n_lanes: int, n_coordinates: int) -> Exchange:
         actions, events = np.zeros(n_lanes, np.int64), np.zeros(n_lanes, np.int64)
         shape = (n_lanes, n_coordinates)
         return Exchange(actions, events, np.zeros(n_lanes), np.zeros(shape), np.zeros(shape))

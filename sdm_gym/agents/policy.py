@@ -74,6 +74,11 @@ class Policy:
         return self._engine.table.store.size
 
     @property
+    def action_repeat(self) -> int:
+        """For how many env steps whoever runs the policy is to hold each action."""
+        return self.settings.action_repeat
+
+    @property
     def exploration_rate(self) -> float:
         return scheduled(self._engine.epsilons(), self._engine.clock[0])
 

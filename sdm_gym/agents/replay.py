@@ -78,7 +78,7 @@ class Replay(NamedTuple):
         gamma: float,
         trace_decay: float,
         replay_ratio: float,
-    ) -> "Replay":
+    ) -> Replay:
         return Replay(
             contents.n_actions,
             gamma,
@@ -147,7 +147,7 @@ class Replay(NamedTuple):
     def columns(self) -> int:
         return self.contents.columns()
 
-    def with_lanes(self, n_lanes: int) -> "Replay":
+    def with_lanes(self, n_lanes: int) -> Replay:
         return self._replace(lanes=np.array([(_NOTHING, 0, 0)] * n_lanes, _LANE))
 
     def location_values(self, store: Store) -> Floats:

@@ -49,7 +49,7 @@ class Workspace(NamedTuple):
     cached: Records  # what `there` holds: (lane, version)
 
     @staticmethod
-    def over(table: Table, rule: "Rule", clock: Records, rng: Words) -> "Workspace":
+    def over(table: Table, rule: Rule, clock: Records, rng: Words) -> Workspace:
         nothing = np.array([(-1, -1)], [("lane", "i8"), ("version", "i8")])
         here, there = rule.features(table), rule.features(table)
         return Workspace(clock, rng, here, there, np.zeros(rule.n_actions), nothing)

@@ -94,7 +94,7 @@ class Sarsa(NamedTuple):
     def columns(self) -> int:
         return 1 if self.bank_per_action else self.n_actions
 
-    def with_lanes(self, n_lanes: int) -> "Sarsa":
+    def with_lanes(self, n_lanes: int) -> Sarsa:
         return self._replace(
             previous=np.zeros((n_lanes, self.previous.shape[1])),
             traces=np.zeros((n_lanes, MAX_TRACES if self.trace_decay else 0), TRACE),

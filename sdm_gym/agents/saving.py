@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import registry
@@ -16,8 +16,6 @@ from sdm_gym.agents.wrappers import members
 
 if TYPE_CHECKING:
     from sdm_gym.agents.agent import Agent
-
-A = TypeVar("A", bound="Agent")
 
 
 def recipe(env: Any) -> tuple[str, dict[str, Any]] | None:
@@ -42,7 +40,7 @@ def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
-def save(agent: "Agent", file: model_file.File) -> None:
+def save(agent: Agent, file: model_file.File) -> None:
     log = agent._log
     header = {
         "written_by": f"sdm-gym {__version__}",
@@ -64,7 +62,7 @@ def save(agent: "Agent", file: model_file.File) -> None:
     model_file.write(file, header, agent._engine.lasting())
 
 
-def load(cls: type[A], file: model_file.File) -> A:
+def load[A: Agent](cls: type[A], file: model_file.File) -> A:
     with model_file.opened(file) as stream:
         try:
             header, arrays = model_file.read(stream)
@@ -77,7 +75,7 @@ def load(cls: type[A], file: model_file.File) -> A:
             ) from error
 
 
-def _rebuild(cls: type[A], header: dict[str, Any], stored: Stored) -> A:
+def _rebuild[A: Agent](cls: type[A], header: dict[str, Any], stored: Stored) -> A:
     classes = [cls] if hasattr(cls, "DEFAULT") else cls.__subclasses__()
     designs = {kind.__name__: (c, kind) for c in classes for kind in (c.DEFAULT, c.PAPER)}
     if header["design"] not in designs:
@@ -106,7 +104,7 @@ def _rebuild(cls: type[A], header: dict[str, Any], stored: Stored) -> A:
     return agent
 
 
-def override(agent: "Agent", custom_objects: dict[str, Any], keywords: dict[str, Any]) -> None:
+def override(agent: Agent, custom_objects: dict[str, Any], keywords: dict[str, Any]) -> None:
     """Apply what `load` was told to change."""
     settings = asdict(agent.settings)
     options = ("seed", "verbose", "tensorboard_log", "stats_window_size")

@@ -152,7 +152,7 @@ class Stage:
         """A copy has a copy of the env, unless that holds processes, windows or open files."""
         try:
             env = cloudpickle.dumps(_whole_layers(self.env))
-        except (pickle.PicklingError, TypeError, ValueError, RuntimeError):
+        except pickle.PicklingError, TypeError, ValueError, RuntimeError:
             env = pickle.dumps([None])
         return {
             "parts": (self.engine, self._observations, self._actions),

@@ -1,6 +1,7 @@
 """One call of `learn`: the loop in bounded chunks, with logs, progress and callbacks between."""
 
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from typing import Any
 
@@ -64,7 +65,9 @@ class Training:
     def steps_left(self) -> int:
         return self.total - int(self.stage.steps[0])
 
-    def run(self, seed: int | None, new_episodes: bool, progress_bar: bool) -> None:
+    def run(
+        self, seed: int | None, new_episodes: bool, progress_bar: bool, stops: Iterable[int]
+    ) -> Iterator[int]:
         resumed = self.stage.resume()
         with self.stage.learning(), self._progress(progress_bar) as bar:
             self.engine.tend()
@@ -74,7 +77,8 @@ class Training:
                 self._settle()
             if self.callbacks:
                 self.callbacks.start()
-            self._run_chunks(bar)
+            for stop in sorted({min(stop, self.total) for stop in (*stops, self.total)}):
+                yield from self._run_chunks(stop, bar)
             if self.callbacks:
                 self.callbacks.call("on_rollout_end")
                 self.callbacks.call("on_training_end")
@@ -86,9 +90,9 @@ class Training:
 
         return tqdm(total=self.steps_left(), unit="step", unit_scale=True)
 
-    def _run_chunks(self, bar: Any) -> None:
+    def _run_chunks(self, stop: int, bar: Any) -> Iterator[int]:
         n_lanes, chunk = len(self.engine.lanes), 1
-        while self.go_on and (left := self.steps_left()) > 0:
+        while self.go_on and (left := stop - self.stage.steps[0]) > 0:
             started, steps = time.perf_counter(), min(chunk, -(-left // n_lanes))
             if self.callbacks:
                 run(self.stage.world, self, steps)
@@ -96,11 +100,12 @@ class Training:
                 self.run_steps(steps)
             seconds = time.perf_counter() - started
             self._settle()
-            taken = left - self.steps_left()
+            taken = left - (stop - self.stage.steps[0])
             fitting = taken / n_lanes * _CHUNK_SECONDS / (seconds + 1e-6)
             chunk = max(1, min(4 * chunk, int(fitting)))
             if bar is not None:
                 bar.update(taken)
+            yield self.stage.steps[0]
 
     def respond(self) -> bool:
         """Stand in for the learner, to call the callbacks after it."""

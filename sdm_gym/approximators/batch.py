@@ -70,7 +70,7 @@ class Batches:
                 vars(self).update(vars(Batches(self.table.roomier(), self.rng)))
             points, targets = points[done:], targets[done:]
 
-    def refined(self, radii: Floats) -> "Batches":
+    def refined(self, radii: Floats) -> Batches:
         """Progressive refinement: the same locations under narrower radii.
 
         Narrowing opens gaps, where the memory would predict 0, so each old location is surrounded

@@ -47,7 +47,7 @@ class Index(NamedTuple):
     survivors: Words  # scratch: for each of those, the slots that may be active
 
     @staticmethod
-    def empty(axes: Axes, capacity: int, headroom: int) -> "Index":
+    def empty(axes: Axes, capacity: int, headroom: int) -> Index:
         n_banks, n_axes = axes.of.shape
         leaves = n_banks + capacity // _HALF + _most_splits(capacity, headroom) + 1
         nodes = np.zeros(2 * leaves, _NODE)

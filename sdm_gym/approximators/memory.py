@@ -100,7 +100,7 @@ class Placement:
     @staticmethod
     def published(
         allocation: str, min_active: int, eviction: str, max_bank_size: int, n_banks: int
-    ) -> "Placement":
+    ) -> Placement:
         """The paper's rules, with a size limit for each bank."""
         checks.one_of("allocation", allocation, ALLOCATIONS)
         checks.one_of("eviction", eviction, EVICTIONS)

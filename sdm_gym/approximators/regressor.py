@@ -58,7 +58,7 @@ class SDM:
     @classmethod
     def static(
         cls, radii: ArrayLike, bounds: Any, size: int, *, seed: int | None = None, **settings: Any
-    ) -> "SDM":
+    ) -> SDM:
         """`size` locations placed uniformly in `bounds`, a pair (low, high). They never move."""
         size = checks.whole("size", size, 2, checks.MAX_LOCATIONS)
         low, high = checks.bounds(bounds, np.size(radii))

@@ -29,11 +29,11 @@ class Store(NamedTuple):
     counts: Records
 
     @staticmethod
-    def empty(n_coordinates: int, width: int) -> "Store":
+    def empty(n_coordinates: int, width: int) -> Store:
         return Store.of(np.zeros((0, n_coordinates)), np.zeros((0, width)), np.arange(0))
 
     @staticmethod
-    def of(addresses: Floats, values: Floats, banks: Ints) -> "Store":
+    def of(addresses: Floats, values: Floats, banks: Ints) -> Store:
         counts = np.array([(len(banks), len(banks), 0)], COUNTS)
         keys = np.arange(len(banks), dtype=np.uint64)
         return Store(addresses, values, banks.astype(np.uint32), keys, counts)
@@ -46,13 +46,13 @@ class Store(NamedTuple):
         """The arrays that have a row for each location."""
         return [self.addresses, self.values, self.banks, self.keys]
 
-    def select(self, rows: slice | Ints) -> "Store":
+    def select(self, rows: slice | Ints) -> Store:
         """Only these rows, and none spare."""
         keys, counts = self.keys[rows], self.counts.copy()
         counts["size"] = len(keys)
         return Store(self.addresses[rows], self.values[rows], self.banks[rows], keys, counts)
 
-    def with_capacity(self, capacity: int) -> "Store":
+    def with_capacity(self, capacity: int) -> Store:
         columns = [np.zeros((capacity, *old.shape[1:]), old.dtype) for old in self.columns()]
         for new, old in zip(columns, self.columns(), strict=True):
             new[: self.size] = old[: self.size]
@@ -70,7 +70,7 @@ class Features(NamedTuple):
     n_listed: Rows  # of the terms
 
     @staticmethod
-    def sized(capacity: int, n_banks: int, terms_per_location: int = 0) -> "Features":
+    def sized(capacity: int, n_banks: int, terms_per_location: int = 0) -> Features:
         return Features(
             np.empty(capacity, np.uint32),
             np.empty(capacity),

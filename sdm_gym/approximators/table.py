@@ -55,15 +55,15 @@ class Table:
         capacity = len(self.approximator.store.keys)
         return Features.sized(capacity, len(self.geometry.radii), terms_per_location)
 
-    def roomier(self) -> "Table":
+    def roomier(self) -> Table:
         return Table(self.scheme, self.geometry, self.store)
 
-    def with_radii(self, radii: Floats) -> "Table":
+    def with_radii(self, radii: Floats) -> Table:
         store = self.filled()  # an angle that its bank has ignored was stored as it came
         store = store._replace(addresses=self.geometry.wrapped(store.addresses))
         return Table(self.scheme, self.geometry._replace(radii=radii), store)
 
-    def with_banks(self, keep: Flags, new_radii: Floats) -> "Table":
+    def with_banks(self, keep: Flags, new_radii: Floats) -> Table:
         """Drop the banks not in `keep`, and add empty ones."""
         store = self.filled()
         if not keep.all():  # else spare the memory for a copy

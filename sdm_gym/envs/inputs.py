@@ -31,7 +31,7 @@ def start_observation(values: Any, space: spaces.Box) -> Floats:
 class DiscreteActions:
     """Turns the actions of a Discrete space into the ints that `move` takes."""
 
-    def __init__(self, space: "spaces.Discrete[Any]") -> None:
+    def __init__(self, space: spaces.Discrete[Any]) -> None:
         self.space = space
         self.example = self.first = int(space.start)
         self.last = self.first + int(space.n) - 1
@@ -71,8 +71,8 @@ class ArrayActions:
             flat = array.ravel()
             values = flat.tolist()  # on a few numbers, lists beat NumPy several times over
             if (
-                all(map(operator.le, self.low, values))
-                and all(map(operator.le, values, self.high))
+                all(map(operator.le, self.low, values, strict=True))
+                and all(map(operator.le, values, self.high, strict=True))
                 and (not self.whole or all(map(float.is_integer, values)))
             ):
                 return flat
@@ -115,7 +115,7 @@ def _bounds(space: Space[Any]) -> tuple[Floats, Floats]:
 def _numbers(values: Any, shape: tuple[int, ...]) -> Floats | None:
     try:
         array = np.array(values, dtype=np.float64, order="C")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return array if array.shape == shape else None
 

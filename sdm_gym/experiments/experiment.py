@@ -123,7 +123,7 @@ class Experiment(_Protocol):
     tasks: list[Task] = Field(min_length=1)
 
     @classmethod
-    def from_toml(cls, path: str | Path) -> "Experiment":
+    def from_toml(cls, path: str | Path) -> Experiment:
         path = Path(path)
         data = read_toml(path)
         _anchor_settings_files(data, path.parent)

@@ -55,9 +55,7 @@ def make_learner(run: Run) -> Learner:
     return _FixedPolicy(_heuristic(env, **run.settings))
 
 
-def make_agent(
-    agent: str, env: gym.Env[Any, Any], seed: int, settings: Mapping[str, Any]
-) -> "Agent":
+def make_agent(agent: str, env: gym.Env[Any, Any], seed: int, settings: Mapping[str, Any]) -> Agent:
     """Build one of `OWN_AGENTS`."""
     check_settings(agent, settings)
     kind = _class_of(agent)
@@ -101,7 +99,7 @@ def _defaults(agent: str) -> dict[str, Any]:
     return {p.name: p.default for p in parameters if p.name not in set_by_the_run} | others
 
 
-def _class_of(agent: str) -> "type[Agent]":
+def _class_of(agent: str) -> type[Agent]:
     return sdm_gym.CMACSarsa if agent.startswith("cmac") else sdm_gym.SDMSarsa
 
 
@@ -117,7 +115,7 @@ def _heuristic(env: gym.Env[Any, Any], width: float = 1.0) -> Policy:
 class _OwnLearner:
     action_repeat = 1  # a user of `predict` asks it at every step
 
-    def __init__(self, agent: "Agent") -> None:
+    def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self.predict = agent.predict
         self.compile = agent.compile

@@ -20,7 +20,7 @@ from sdm_gym.experiments.store import Store
 from sdm_gym.extras import require
 
 Outcome = Result | Failure
-Pool = Callable[[Sequence[Run]], Generator[Outcome, None, None]]  # yields runs as they finish
+Pool = Callable[[Sequence[Run]], Generator[Outcome]]  # yields runs as they finish
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
 _ONE_RUN_AT_A_TIME = threading.Lock()
@@ -71,7 +71,7 @@ class _Processes:
         self._idle: list[Any] = []
         self._busy: dict[Future[Outcome], tuple[Any, Run]] = {}
 
-    def __call__(self, runs: Sequence[Run]) -> Generator[Outcome, None, None]:
+    def __call__(self, runs: Sequence[Run]) -> Generator[Outcome]:
         waiting = list(reversed(runs))
         while waiting or self._busy:
             while waiting and len(self._busy) < self._workers:
@@ -108,7 +108,7 @@ class _Cluster:
         self._distributed = require("distributed", "cluster")
         self._client = self._distributed.Client(address, set_as_default=False)
 
-    def __call__(self, runs: Sequence[Run]) -> Generator[Outcome, None, None]:
+    def __call__(self, runs: Sequence[Run]) -> Generator[Outcome]:
         submit = self._client.submit
         sent = {submit(_attempt, run, _registration(run), pure=False): run for run in runs}
         for future in self._distributed.as_completed(sent, loop=self._client.loop):

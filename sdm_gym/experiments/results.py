@@ -63,7 +63,7 @@ class AgentResults:
             for cost, hit in zip(self.measured(field), self.scores >= threshold, strict=True)
         ]
 
-    def chance_to_beat(self, other: "AgentResults") -> tuple[int, Estimate] | None:
+    def chance_to_beat(self, other: AgentResults) -> tuple[int, Estimate] | None:
         """The last checkpoint of both, and the probability of improvement there."""
         if not (shared := set(self.steps) & set(other.steps)):
             return None
@@ -110,7 +110,7 @@ class Comparison:
     failures: list[Failure]  # those of `unfinished` that failed in this call
 
     @classmethod
-    def load(cls, experiment: Experiment | str | Path, folder: str | Path) -> "Comparison":
+    def load(cls, experiment: Experiment | str | Path, folder: str | Path) -> Comparison:
         """Read what `compare` has stored so far, without running anything."""
         if not isinstance(experiment, Experiment):
             experiment = Experiment.from_toml(experiment)
@@ -119,9 +119,7 @@ class Comparison:
         return cls.gather(experiment, {result.run.key: result for result in stored if result})
 
     @classmethod
-    def gather(
-        cls, experiment: Experiment, outcomes: Mapping[str, Result | Failure]
-    ) -> "Comparison":
+    def gather(cls, experiment: Experiment, outcomes: Mapping[str, Result | Failure]) -> Comparison:
         tasks: dict[str, TaskResults] = {}
         unfinished = []
         for task, name, runs in experiment.entries():

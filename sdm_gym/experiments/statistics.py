@@ -39,7 +39,7 @@ class Bounds(NamedTuple):
     low: float
     high: float
 
-    def __truediv__(self, other: "Bounds") -> "Bounds":
+    def __truediv__(self, other: Bounds) -> Bounds:
         return Bounds(self.low / other.high, self.high / other.low if other.low else math.inf)
 
     def __str__(self) -> str:

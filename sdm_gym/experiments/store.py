@@ -22,7 +22,7 @@ class Store:
         """The stored result, or None if there is no whole one for exactly these settings."""
         try:
             result = Result.model_validate_json(self._path(run, "json").read_bytes())
-        except (FileNotFoundError, ValidationError):
+        except FileNotFoundError, ValidationError:
             return None
         return result if result.run.key == run.key else None
 

@@ -136,7 +136,9 @@ def summary(comparison: Comparison) -> str:
 
 def as_text(rows: Rows) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(
+        "  " + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows
+    )
 
 
 def as_markdown(rows: Rows) -> str:

@@ -175,7 +175,7 @@ def _finish(ax: Axes, across: str, up: str, lowest: float | None = None) -> Axes
     ax.set(xlabel=across, ylabel=up)
     ax.set_xlim(left=0)
     if lowest is not None:
-        highest = max(max(np.max(line.get_ydata()) for line in ax.lines), lowest + 1)
+        highest = max(max(np.asarray(line.get_ydata()).max() for line in ax.lines), lowest + 1)
         ax.set_ylim(lowest, highest + 0.08 * (highest - lowest))
     if across == "env steps":
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
