@@ -2,7 +2,7 @@
 
 import math
 
-from sdm_gym.jit import helper
+from sdm_gym._jit import helper
 
 
 @helper

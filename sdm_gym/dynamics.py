@@ -2,8 +2,8 @@
 
 from typing import Any, Protocol
 
+from sdm_gym._jit import open_method
 from sdm_gym.arrays import Floats, Floats32, Words
-from sdm_gym.jit import open_method
 
 
 class Dynamics(Protocol):

@@ -1,9 +1,13 @@
-"""Resetting and stepping one env. Every entry point reads an env's replies here."""
+"""Resetting and stepping envs. Every entry point reads an env's replies here."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import batch_space, iterate
+
+from sdm_gym.arrays import Flags, Floats
 
 Info = dict[Any, Any]
 OLD_API = (
@@ -11,37 +15,130 @@ OLD_API = (
     "(observation, info), and step returns (observation, reward, terminated, truncated, info). "
     "Change the env, or wrap it in shimmy.GymV21CompatibilityV0."
 )
+# How the old API fails, here or in any wrapper on the way.
+_SIGNS = {
+    "reset": ("reset() got an unexpected keyword", "to unpack (expected 2", "cannot unpack"),
+    "step": ("to unpack (expected 5, got 4)",),
+}
 
 
-def reset(env: gym.Env[Any, Any], seed: int | None = None, options: Any = None) -> Any:
-    """The first observation of a new episode."""
+def _blame_old_api(error: Exception, call: str) -> None:
+    if any(sign in str(error) for sign in _SIGNS[call]):
+        raise TypeError(f"The env's {call} failed: {error}. {OLD_API}") from error
+
+
+def spaces_of(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
+    """The observation and action spaces of one env, or of one in a vector env."""
+    if isinstance(env, VectorEnv) and hasattr(env, "single_action_space"):
+        return env.single_observation_space, env.single_action_space
+    return env.observation_space, env.action_space
+
+
+def reset(env: Any, seed: int | None = None, options: Any = None) -> Any:
+    """The first observation of a new episode, or a vector env's batch of them."""
     try:
         reply = env.reset(seed=seed) if options is None else env.reset(seed=seed, options=options)
-    except TypeError as error:
-        if "reset() got an unexpected keyword" in str(error):
-            raise TypeError(f"{error}. {OLD_API}") from error
+    except (TypeError, ValueError) as error:
+        _blame_old_api(error, "reset")
         raise
-    if not (isinstance(reply, tuple | list) and len(reply) == 2 and isinstance(reply[1], dict)):
+    if not (
+        isinstance(reply, tuple | list) and len(reply) == 2 and isinstance(reply[1], dict | list)
+    ):
         raise TypeError(f"The env's reset did not return (observation, info). {OLD_API}")
     return reply[0]
 
 
-def step(env: gym.Env[Any, Any], action: Any) -> tuple[Any, float, bool, bool, Info]:
-    """Gymnasium's five values, with the reward as a float and the flags as bools."""
+def step(env: Any, action: Any, n_envs: int = 0) -> tuple[Any, Any, Any, Any, Any]:
+    """Gymnasium's five values, with a float and two bools; or, for `n_envs`, arrays of those."""
     try:
         observation, reward, terminated, truncated, info = env.step(action)
-    except ValueError as error:  # the unpacking may fail here, or in any wrapper
-        if "values to unpack (expected 5, got 4)" in str(error):
-            raise TypeError(f"The env's step returned four values. {OLD_API}") from error
+    except ValueError as error:
+        _blame_old_api(error, "step")
         raise
+    if n_envs:
+        ends = np.array([terminated, truncated], np.bool_).reshape(2, n_envs)
+        return observation, rewards(reward, n_envs), ends[0], ends[1], info
     if not isinstance(reward, float):
-        reward = rewards(reward, 1).item()
+        reward = float(reward) if type(reward) is int else rewards(reward, 1).item()
     return observation, reward, bool(terminated), bool(truncated), info
 
 
-def rewards(given: Any, n_envs: int) -> np.ndarray[Any, Any]:
+def rewards(given: Any, n_envs: int) -> Floats:
     """A float for each env, whatever array or type they came in."""
     array = np.asarray(given)
     if array.size != n_envs or array.dtype.kind in "SU" or given is None:
         raise ValueError(f"A reward must be one number for each env, not {given!r}")
     return array.astype(np.float64).reshape(n_envs)
+
+
+class VectorStep(NamedTuple):
+    """A step of many envs, as SB3 tells it."""
+
+    observations: Any  # of the new episode, where one has started
+    rewards: Floats
+    dones: Flags
+    infos: Any
+    finals: dict[int, Info]  # of the envs that ended: "terminal_observation", "TimeLimit.truncated"
+    restarted: bool  # else those envs spend their next step on a reset
+
+    def all_infos(self) -> list[Info]:
+        if isinstance(self.infos, list) and not self.finals:
+            return self.infos
+        lanes = range(len(self.dones))
+        return [self.finals[i] if i in self.finals else _info_of(self.infos, i) for i in lanes]
+
+
+def reset_vec_env(env: Any) -> Any:
+    try:
+        return env.reset()
+    except (TypeError, ValueError) as error:
+        _blame_old_api(error, "reset")
+        raise
+
+
+def step_vec_env(env: Any, actions: Any) -> VectorStep:
+    """Step an SB3 VecEnv."""
+    try:
+        observations, paid, dones, infos = env.step(actions)
+    except ValueError as error:
+        _blame_old_api(error, "step")
+        raise
+    finals = {lane: infos[lane] for lane in np.flatnonzero(dones).tolist()}
+    return VectorStep(observations, rewards(paid, env.num_envs), dones, infos, finals, True)
+
+
+def step_vector(env: Any, actions: Any, always_restart: bool = False) -> VectorStep:
+    """Step a Gymnasium vector env. `always_restart` saves the step that a reset would take."""
+    observations, paid, terminated, truncated, infos = step(env, actions, env.num_envs)
+    dones, restarted = terminated | truncated, True
+    finals = {lane: _info_of(infos, lane) for lane in np.flatnonzero(dones).tolist()}
+    for lane, info in finals.items():
+        info["TimeLimit.truncated"] = not terminated[lane]
+        if "final_obs" in info:
+            info["terminal_observation"] = info["final_obs"]
+    if any("terminal_observation" not in info for info in finals.values()):
+        lasts = list(iterate(batch_space(spaces_of(env)[0], 1), observations))
+        for lane, info in finals.items():
+            info["terminal_observation"] = lasts[lane]
+        stated = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", stated))
+        # Other vector envs, and their wrappers, may take a reset of some envs for one of all.
+        can_restart = isinstance(env, SyncVectorEnv | AsyncVectorEnv)
+        restarted = mode is AutoresetMode.DISABLED or (always_restart and can_restart)
+        if restarted:
+            observations = reset(env, options={"reset_mask": dones})
+    return VectorStep(observations, paid, dones, infos, finals, restarted)
+
+
+def _info_of(infos: Any, lane: int) -> Info:
+    """One env's part of a vector env's info, with the ended episode's info laid over it."""
+    if isinstance(infos, list | tuple):
+        info = dict(infos[lane])
+    else:
+        masks = {f"_{key}" for key in infos}
+        info = {
+            key: _info_of(value, lane) if isinstance(value, dict) else value[lane]
+            for key, value in infos.items()
+            if key not in masks and (f"_{key}" not in infos or infos[f"_{key}"][lane])
+        }
+    return {**info, **info.get("final_info", {})}

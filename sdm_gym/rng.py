@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sdm_gym._jit import helper
 from sdm_gym.arrays import Words
-from sdm_gym.jit import helper
 
 
 def seeded(seed: int | np.random.SeedSequence | None) -> Words:

@@ -20,7 +20,7 @@ def start_python(tmp_path):
     started = []
 
     def start(code, **variables):
-        path = os.pathsep.join([str(ROOT), str(ROOT / "tests" / "agents")])
+        path = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
         process = subprocess.Popen(
             [sys.executable, *(["-c", dedent(code)] if isinstance(code, str) else code)],
             cwd=tmp_path,

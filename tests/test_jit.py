@@ -1,16 +1,22 @@
 """numba's traps, on a tiny kernel in a copy of the package, so that each compile is short."""
 
+import errno
+import operator
 import shutil
 from pathlib import Path
 
+import numba
+import numpy as np
 import pytest
+from numba.core import caching, codegen
 
 import sdm_gym
+from sdm_gym._jit import hooks, vectors
 
 TESTS = Path(__file__).parent
 CALLEE = """
 from typing import NamedTuple
-from sdm_gym.jit import helper
+from sdm_gym._jit import helper
 
 class Pair(NamedTuple):
     first: float
@@ -21,7 +27,7 @@ def factor():
 """
 CALLER = """
 from sdm_gym.callee import factor
-from sdm_gym.jit import kernel
+from sdm_gym._jit import kernel
 
 @kernel
 def scaled(pair):
@@ -29,7 +35,7 @@ def scaled(pair):
 """
 FIELDS = """
 from collections import namedtuple
-from sdm_gym.jit import kernel
+from sdm_gym._jit import kernel
 
 All = namedtuple("All", "whole real flag short text pair nothing turned strided records inner")
 
@@ -39,7 +45,7 @@ def read(x):
     last = x.inner.first[-1], len(x.inner.first)
     return (*plain, x.turned[2, 1], x.strided[1, 1], x.records[1]["b"], *last)
 """
-START = "from sdm_gym import callee, caller, jit; "
+START = "from sdm_gym import _jit as jit, callee, caller; "
 OURS = START + "print(jit.bind(caller.scaled, callee.Pair(1.5))())"
 NOTICE = "sdm-gym: compiling"
 
@@ -50,8 +56,8 @@ def package(tmp_path, monkeypatch):
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     folder = tmp_path / "sdm_gym"
     folder.mkdir()
-    for name in ("jit.py", "jit_refs.py"):
-        shutil.copy(Path(sdm_gym.__file__).with_name(name), folder)
+    source = Path(sdm_gym.__file__).with_name("_jit")
+    shutil.copytree(source, folder / "_jit", ignore=shutil.ignore_patterns("__pycache__"))
     for name, text in {"__init__": "", "callee": CALLEE, "caller": CALLER}.items():
         (folder / f"{name}.py").write_text(text)
     return folder
@@ -65,6 +71,81 @@ def test_the_cache_serves_a_second_process_until_a_callee_is_edited(package, pyt
     assert python(OURS.replace("Pair", "Renamed"))[0] == "15.0\n"
 
 
+def test_the_cache_follows_every_module_but_those_that_are_never_compiled(package, python):
+    python(OURS)
+    (package / "plots").mkdir()
+    (package / "plots" / "style.py").write_text("from typing import NamedTuple")
+    assert python(OURS) == ("3.0\n", "")
+    (package / "arrays.py").write_text("signed = int")
+    assert NOTICE in python(OURS)[1]
+
+
+def _next(x):
+    return x + 1
+
+
+def test_numba_still_has_each_private_hook_that_we_use():
+    compiled = numba.njit(**hooks.NO_RUNTIME)(_next)
+    compiled.enable_caching()
+    for owner, names in [
+        (codegen.JITCodeLibrary, ["_optimize_final_module", "_get_module_for_linking"]),
+        (codegen.JITCodeLibrary(compiled.targetctx.codegen(), ""), ["_final_module", "_finalized"]),
+        (compiled._cache, ["load_overload", "_load_overload", "_guard_against_spurious_io_errors"]),
+        (compiled._cache._cache_file, ["_data_name"]),
+        (compiled.targetdescr.options, ["_nrt", "no_cfunc_wrapper", "forceinline"]),
+    ]:
+        assert [name for name in names if not hasattr(owner, name)] == []
+
+
+def test_a_cache_file_that_windows_has_locked_counts_as_missing(monkeypatch):
+    def locked(*_):
+        raise OSError(errno.EACCES, "in use")
+
+    hooks.enable_caching(compiled := numba.njit(_next))
+    monkeypatch.setattr(compiled._cache, "_load_overload", locked)
+    monkeypatch.setattr(caching, "os", type("Windows", (), {"name": "nt"}))
+    assert compiled._cache.load_overload(None, None) is None
+
+
+def _all_vector_operations(floats, words, out):
+    a, b = vectors.vector_at(floats, 0, 1), vectors.vector_at(floats, 1, 0)
+    vectors.put(abs(a - b) / b + 0.3 * a + vectors.zeros(), out, 0, 0)
+    vectors.put(vectors.smaller(a, b), out, 1, 0)
+    both = operator.and_(vectors.vector_at(words, 0, 0), vectors.vector_at(words, 1, 0))
+    return vectors.largest(b), vectors.nonzero_mask(both)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_compiled_vectors_give_numpys_bits():
+    draw, compiled = np.random.default_rng(0), numba.njit(_all_vector_operations)
+    for case in range(50):
+        floats, words = draw.normal(size=(2, 5)), draw.integers(4, size=(2, 8), dtype=np.uint64)
+        floats[0, 2] = [np.nan, np.inf, 0.0, 1.0][case % 4]
+        a, b, out = floats[0, 1:], floats[1, :4], np.zeros((2, 4))
+        mask = sum(2**i for i in range(8) if words[0, i] & words[1, i])
+        assert compiled(floats, words, out) == (b.max(), mask)
+        np.testing.assert_array_equal(out, [abs(a - b) / b + 0.3 * a, np.fmin(a, b)])
+
+
+def test_compile_leaves_nothing_for_learning_to_compile(python):
+    python("""
+        import gymnasium as gym
+        from sdm_gym import SDMSarsa, _jit
+        from sdm_gym.learning.growth import scoring
+
+        def signatures():
+            return len(_jit._CODE), scoring._agreement.signatures, scoring._hash_cells.signatures
+
+        task = lambda: gym.make("HunterPrey-v0")
+        for env in (task(), gym.Wrapper(task()), gym.make_vec("HunterPrey-v0", 2)):
+            agent = SDMSarsa(env)
+            agent.compile()
+            before = repr(signatures())
+            agent.learn(6000).predict(agent.typical_observation)
+            assert repr(signatures()) == before, (env, before, signatures())
+    """)
+
+
 def test_a_users_class_stays_out_of_the_cache(package, python):
     (package.parent / "mine.py").write_text(CALLEE)
     (package / "caller.py").write_text(CALLER.replace("pair.first", "pair.first.first"))
@@ -76,7 +157,7 @@ def test_fields_of_any_kind_reach_a_kernel_as_numba_would_pass_them(package, pyt
     (package / "fields.py").write_text(FIELDS)
     code = """
         import gc, numba, numpy as np
-        from sdm_gym import callee, fields, jit
+        from sdm_gym import _jit as jit, callee, fields
 
         def state():
             grid = np.arange(24.0).reshape(4, 6)
@@ -121,7 +202,7 @@ def test_processes_that_fill_a_cold_cache_together_never_swap_their_code(package
     code = """
         import multiprocessing
         from numba.core.caching import IndexDataCacheFile as Files
-        from sdm_gym import callee, caller, jit
+        from sdm_gym import _jit as jit, callee, caller
 
         fork = multiprocessing.get_context("fork")
         barrier = fork.Barrier(2, timeout=100)

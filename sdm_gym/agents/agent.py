@@ -1,36 +1,56 @@
 """The part of Stable-Baselines3's API that every agent shares."""
 
+import io
+import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym
+import numpy as np
 
-from sdm_gym import checks
-from sdm_gym.agents import saving
+from sdm_gym import __version__, checks
 from sdm_gym.agents.log import Log
-from sdm_gym.agents.model_file import File
-from sdm_gym.agents.policy import Policy
-from sdm_gym.agents.settings import Settings
-from sdm_gym.agents.spaces import check_same
-from sdm_gym.agents.stage import Stage
-from sdm_gym.agents.training import Callbacks, Training
-from sdm_gym.agents.worlds import spaces_of
-from sdm_gym.agents.wrappers import declared, layers
+from sdm_gym.agents.predictor import Predictor
+from sdm_gym.agents.rollout.callbacks import Callbacks
+from sdm_gym.agents.rollout.driver import Driver
+from sdm_gym.agents.rollout.training import Training
+from sdm_gym.agents.rollout.worlds import spaces_of
+from sdm_gym.agents.rollout.wrappers import declared, layers
+from sdm_gym.agents.saving import contents, model_file
+from sdm_gym.agents.saving.model_file import File
+from sdm_gym.learning.constants import DEFAULTS
+from sdm_gym.learning.learner import Learner
+from sdm_gym.learning.settings import NAMES, Settings
+from sdm_gym.spaces import check_same
 
-_OPTIONS = ("seed", "verbose", "tensorboard_log", "stats_window_size", "policy", "device")
+_OPTIONS = ("seed", "verbose", "tensorboard_log", "stats_window_size")
+_IGNORED = ("policy", "device")
 
 
-def _adjustable(name: str) -> Any:
-    """A setting that may be assigned on a live agent, as on SB3's."""
+def _setting(name: str) -> Any:
+    """A setting may be assigned, as on SB3's agents. It takes effect, or is refused."""
     return property(
-        lambda self: getattr(self.settings, name),
-        lambda self, value: self._engine.adjust(replace(self.settings, **{name: value})),
+        lambda self: getattr(self.settings, name), lambda self, value: self._change({name: value})
     )
 
 
-class Agent(Policy):
+class _WarnsOnAgents(classmethod):  # type: ignore[type-arg]
+    """`load` makes a new agent, which one who calls it on an agent is apt to drop."""
+
+    def __get__(self, agent: Any, owner: Any = None) -> Any:
+        load = super().__get__(agent, owner)
+
+        def warn_and_load(*args: Any, **kwargs: Any) -> Any:
+            advice = "To load into this one, call agent.set_parameters(path)."
+            warnings.warn(f"load returns a new agent, and changes no other. {advice}", stacklevel=2)
+            return load(*args, **kwargs)
+
+        return load if agent is None else warn_and_load
+
+
+class Agent(Predictor):
     """An agent that learns. All but `env` is optional, and goes by name.
 
     Args:
@@ -45,7 +65,12 @@ class Agent(Policy):
 
     DEFAULT: ClassVar[type[Settings]]
     PAPER: ClassVar[type[Settings]]
-    learning_rate, epsilon, gamma = map(_adjustable, ("learning_rate", "epsilon", "gamma"))
+    CONSTANTS: ClassVar = DEFAULTS
+    vars().update({name: _setting(name) for name in NAMES})
+    learning_rate: Any
+    epsilon: Any
+    gamma: Any
+    replay_ratio: Any
 
     def __init__(self, env: Any = None, /, *misplaced: Any, **settings: Any) -> None:
         self._create(self.DEFAULT, env, misplaced, settings)
@@ -69,40 +94,55 @@ class Agent(Policy):
         env = gym.make(env) if isinstance(env, str) else env
         spaces = spaces_of(env)
         options = {name: keywords.pop(name) for name in _OPTIONS if name in keywords}
-        suggested = {name: declared(env, name) for name in kind.DECLARED if name not in keywords}
-        suggested = {name: value for name, value in suggested.items() if value is not None}
-        self._set_up(kind.from_keywords(suggested | keywords), *spaces, **options)
-        self._engine.place_first_locations(self._observations)
+        suggested = {name: declared(env, name) for name in kind.DECLARED}
+        given = {name: value for name, value in suggested.items() if value is not None} | keywords
+        settings = kind.from_keywords({name: given[name] for name in given if name not in _IGNORED})
+        seed = checks.seed(options.get("seed"))
+        self._set_up(Learner(*spaces, settings, seed, self.CONSTANTS), **options)
+        self._learner.prefill()
         self.set_env(env)
 
     def _set_up(
         self,
-        settings: Settings,
-        observation_space: gym.Space[Any],
-        action_space: gym.Space[Any],
+        learner: Learner,
         seed: int | None = None,
         verbose: int = 0,
         tensorboard_log: Any = None,
         stats_window_size: int = 100,
-        policy: Any = None,
-        device: Any = None,
     ) -> None:
-        self.seed = checks.seed(seed)
-        super().__init__(settings, observation_space, action_space, self.seed)
+        self._learner, self._driver, self._log = learner, Driver(learner), Log(stats_window_size)
+        self._seed_predictions(seed)
         self.verbose, self.tensorboard_log = checks.verbosity(verbose), tensorboard_log
         self.env_id: str | None = None
         self.env_kwargs: dict[str, Any] = {}
         self.loop: str | None = None  # "compiled" or "python": the one that ran last, or would run
-        self._log = Log(stats_window_size)
-        self._stage = Stage(self._engine, self._observations, self.actions)
+
+    def _seed_predictions(self, seed: int | None) -> None:
+        self.seed = checks.seed(seed)
+        self._predict_rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[2]))
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        """Seed learning, `predict` and the env anew. Open episodes are dropped."""
+        self._seed_predictions(seed)
+        self._learner.reseed(self.seed)
+        self._driver.attach(self.env)
+        self._driver.bookmark = None
+
+    def _change(self, changes: dict[str, Any]) -> None:
+        settings = asdict(self.settings)
+        wanted = self.settings.from_keywords(settings | changes)
+        for name in changes.keys() - wanted.ADJUSTABLE:
+            if not np.array_equal(getattr(wanted, name), value := settings[name]):
+                raise ValueError(f"{name} is {value!r} in the model, and cannot be changed")
+        self._learner.adjust(wanted)
 
     @property
     def num_timesteps(self) -> int:
-        return int(self._stage.steps[0])
+        return int(self._driver.steps[0])
 
     @num_timesteps.setter
     def num_timesteps(self, steps: int) -> None:
-        self._stage.steps[0] = checks.whole("num_timesteps", steps, 0, 2**62)
+        self._driver.steps[0] = checks.whole("num_timesteps", steps, 0, 2**62)
 
     def learn(
         self,
@@ -145,7 +185,7 @@ class Agent(Policy):
         steps = int(checks.number("total_timesteps", total_timesteps, 0, 2**61))
         if log_interval is not None:
             checks.whole("log_interval", log_interval, 1)
-        self._stage.inspect_env()
+        self._driver.inspect_env()
         first = 0 if reset_num_timesteps else self.num_timesteps
         name = tb_log_name or type(self).__name__
         callbacks = None
@@ -159,20 +199,20 @@ class Agent(Policy):
                 reset_num_timesteps=reset_num_timesteps,
             )
         self._log.begin(self.verbose, self.tensorboard_log, name, first, reset_num_timesteps)
-        self.num_timesteps, self._engine.clock["total_steps"] = first, first + steps
-        training = Training(self._stage, self._log, log_interval, callbacks)
+        self.num_timesteps, self._learner.clock["total_steps"] = first, first + steps
+        training = Training(self._driver, self._log, log_interval, callbacks)
         self.loop = training.loop
         yield from training.run(self.seed, reset_num_timesteps, progress_bar, stops)
 
     def compile(self) -> None:
         """Compile or load all kernels now, so that a timing of `learn` leaves that out."""
-        self._engine.compile()
-        self._stage.compile()
+        self._learner.compile()
+        self._driver.compile()
 
     @property
     def env(self) -> Any:
         """The env as it was given. SB3's tools want `get_env()`."""
-        return self._stage.env
+        return self._driver.env
 
     @env.setter
     def env(self, env: Any) -> None:
@@ -180,23 +220,23 @@ class Agent(Policy):
 
     @env.deleter
     def env(self) -> None:
-        self._stage.attach(None)
+        self._driver.attach(None)
 
     @property
     def n_envs(self) -> int:
-        return len(self._engine.lanes)
+        return len(self._learner.lanes)
 
     def set_env(self, env: Any, force_reset: bool = True) -> None:
         """Learn on `env` from now on. With no `force_reset`, it stands where the last did."""
         env = gym.make(env) if isinstance(env, str) else env
         check_same((self.observation_space, self.action_space), spaces_of(env))
-        self._stage.attach(env, carries_on=not force_reset)
-        self.loop = "compiled" if self._stage.compiled else "python"
-        self.env_id, self.env_kwargs = saving.recipe(env) or (self.env_id, self.env_kwargs)
+        self._driver.attach(env, carries_on=not force_reset)
+        self.loop = "compiled" if self._driver.compiled else "python"
+        self.env_id, self.env_kwargs = contents.recipe(env) or (self.env_id, self.env_kwargs)
 
     def get_env(self) -> Any:
         """The env as a vector env; a single env comes inside SB3's DummyVecEnv."""
-        return self._stage.vec_env()
+        return self._driver.vec_env()
 
     def get_vec_normalize_env(self) -> Any:
         wrappers = layers(self.env) if self.env is not None else []
@@ -223,7 +263,17 @@ class Agent(Policy):
 
     def save(self, path: File, exclude: Any = None, include: Any = None) -> None:
         """Write all that learning depends on. `exclude` and `include` name nothing here."""
-        saving.save(self, path)
+        header = contents.describe(self._learner) | self._log.lasting()
+        header |= {
+            "written_by": f"sdm-gym {__version__}",
+            "seed": self.seed,
+            "verbose": self.verbose,
+            "tensorboard_log": self.tensorboard_log and str(self.tensorboard_log),
+            "env_id": self.env_id,
+            "env_kwargs": self.env_kwargs,
+            "bookmark": self._driver.current_bookmark(),
+        }
+        model_file.write(path, header, self._learner.lasting())
 
     @classmethod
     def load(
@@ -242,8 +292,54 @@ class Agent(Policy):
         `stats_window_size`, `learning_rate`, `epsilon`, `gamma` and `replay_ratio`.
         Unknown `custom_objects` are ignored.
         """
-        agent = saving.load(cls, path)
-        saving.override(agent, custom_objects or {}, overrides)
+        classes = [cls] if hasattr(cls, "DEFAULT") else cls.__subclasses__()
+        owners = {kind: each for each in classes for kind in (each.DEFAULT, each.PAPER)}
+        with model_file.reading(path, cls.__name__) as (header, arrays):
+            learner = contents.rebuild(owners, header, arrays)
+            agent = object.__new__(owners[type(learner.settings)])
+            agent._set_up(learner, **{name: header[name] for name in _OPTIONS})
+            agent.tensorboard_log = str(folder) if (folder := agent.tensorboard_log) else None
+            agent.env_id = str(header["env_id"]) if header["env_id"] else None
+            agent.env_kwargs = dict(header["env_kwargs"])
+            agent._driver.restore(header["bookmark"])
+            agent._log.restore(header)
+        known = {*asdict(agent.settings), *_OPTIONS}
+        changes = {name: v for name, v in (custom_objects or {}).items() if name in known}
+        changes |= overrides
+        agent.verbose = checks.verbosity(changes.pop("verbose", agent.verbose))
+        agent.tensorboard_log = changes.pop("tensorboard_log", agent.tensorboard_log)
+        agent._log.set_window(changes.pop("stats_window_size", agent._log.episodes.maxlen))
+        if (seed := changes.pop("seed", agent.seed)) != agent.seed:
+            agent.set_random_seed(seed)
+        agent._change(changes)
         if env is not None:
             agent.set_env(env, force_reset)
         return agent
+
+    vars()["load"] = _WarnsOnAgents(load.__func__)  # type: ignore[attr-defined]
+
+    def get_parameters(self) -> dict[str, bytes]:
+        """What `set_parameters` takes in place of a path."""
+        self.save(file := io.BytesIO())
+        return {"model": file.getvalue()}
+
+    def set_parameters(
+        self, load_path_or_dict: Any, exact_match: bool = True, device: Any = None
+    ) -> None:
+        """Take over what a saved agent of the same kind and spaces has learned.
+
+        This one keeps its env, seed, log, step count and the settings that can be assigned.
+        """
+        source = load_path_or_dict
+        file = io.BytesIO(source["model"]) if isinstance(source, dict) else source
+        with model_file.reading(file, f"this {type(self).__name__}") as (header, arrays):
+            learner = contents.rebuild([type(self.settings)], header, arrays)
+        theirs = learner.observations.space, learner.action_space
+        check_same((self.observation_space, self.action_space), theirs)
+        own = {name: v for name, v in asdict(self.settings).items() if name in Settings.ADJUSTABLE}
+        learner.adjust(learner.settings.from_keywords(asdict(learner.settings) | own))
+        learner.clock[["steps", "total_steps"]] = self._learner.clock[["steps", "total_steps"]]
+        learner.rng[:] = self._learner.rng
+        self._learner.become(learner)
+        self._driver.attach(self.env)
+        self._driver.bookmark = None

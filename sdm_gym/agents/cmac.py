@@ -1,7 +1,7 @@
 """Sarsa on tile coding."""
 
 from sdm_gym.agents.agent import Agent
-from sdm_gym.agents.settings import CMACSettings, PaperCMACSettings
+from sdm_gym.learning.settings import CMACSettings, PaperCMACSettings
 
 
 class CMACSarsa(Agent):

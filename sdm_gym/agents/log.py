@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from sdm_gym import checks
 from sdm_gym.arrays import Records
 from sdm_gym.extras import require
+from sdm_gym.replies import Info
 
 
 class Log:
@@ -53,30 +55,48 @@ class Log:
     def _has_logger(self) -> bool:
         return bool(self.custom_logger or self._logger)
 
-    def add(self, episodes: Records, infos: list[Any], every: int | None, gap: int) -> None:
+    def add(
+        self, episodes: Records, info_of: Callable[[int], Info], every: int | None, gap: int
+    ) -> None:
         """Take in ended episodes. Report after each `every`-th, at least `gap` steps apart."""
         start = 0
         if every and (self._has_logger() or self._outputs[0] > 0):
             steps = episodes["steps"].tolist()
             for last in range(-(self.n_episodes + 1) % every, len(episodes), every):
                 if steps[last] >= self._dumped + gap:
-                    self._remember(episodes[start : last + 1], infos[start : last + 1])
+                    self._remember(episodes, range(start, last + 1), info_of)
                     self.dump(steps[last], int(episodes["size"][last]))
                     start = last + 1
-        self._remember(episodes[start:], infos[start:])
+        self._remember(episodes, range(start, len(episodes)), info_of)
 
-    def _remember(self, episodes: Records, infos: list[Any]) -> None:
-        self.n_episodes += len(episodes)
+    def _remember(self, episodes: Records, new: range, info_of: Callable[[int], Info]) -> None:
+        self.n_episodes += len(new)
         elapsed = round(time.perf_counter() - self._started, 6)
-        recent = slice(-(self.episodes.maxlen or 0), None)
-        rows = episodes[recent][["total", "length"]].tolist()
-        for (total, length), info in zip(rows, infos[recent] or [{} for _ in rows], strict=True):
-            # A Monitor's figures come first: it sees the rewards before any wrapper changes them.
-            if not (isinstance(info.get("episode"), dict) and {"r", "l"} <= info["episode"].keys()):
+        recent = new[-(self.episodes.maxlen or 0) :]
+        rows = episodes[recent.start : recent.stop][["total", "length"]].tolist()
+        for (total, length), info in zip(rows, map(info_of, recent), strict=True):
+            # A monitor sees the rewards before any wrapper changes them, so its figures come
+            # first, unless it has lost some steps: Gymnasium's does when other lanes are reset.
+            seen = info.get("episode")
+            if not (isinstance(seen, dict) and "r" in seen and seen.get("l", 0) >= length):
                 info["episode"] = {"r": total, "l": length, "t": elapsed}
             self.episodes.append(info["episode"])
             if info.get("is_success") is not None:
                 self.successes.append(info["is_success"])
+
+    def lasting(self) -> dict[str, Any]:
+        return {
+            "stats_window_size": self.episodes.maxlen,
+            "n_episodes": self.n_episodes,
+            "episodes": [[float(each.get(key, 0)) for key in "rlt"] for each in self.episodes],
+            "successes": [bool(each) for each in self.successes],
+        }
+
+    def restore(self, header: dict[str, Any]) -> None:
+        self.n_episodes = checks.whole("n_episodes", header["n_episodes"], 0, 2**62)
+        rows = header["episodes"]
+        self.episodes.extend({"r": float(r), "l": int(n), "t": float(t)} for r, n, t in rows)
+        self.successes.extend(map(bool, header["successes"]))
 
     def dump(self, steps: int, memory_size: int) -> None:
         self._dumped, elapsed = steps, max(time.perf_counter() - self._started, 1e-9)

@@ -4,8 +4,8 @@ from numpy.typing import ArrayLike
 
 from sdm_gym import checks
 from sdm_gym.agents.agent import Agent
-from sdm_gym.agents.settings import PaperSDMSettings, SDMSettings
 from sdm_gym.approximators.batch import Batches
+from sdm_gym.learning.settings import PaperSDMSettings, SDMSettings
 
 
 class SDMSarsa(Agent):
@@ -17,8 +17,8 @@ class SDMSarsa(Agent):
         """The paper's progressive refinement: narrow the radii, keeping what was learned."""
         if not isinstance(self.settings, PaperSDMSettings):
             raise TypeError("refine is for SDMSarsa.paper: the default agent refines itself")
-        engine = self._engine
-        narrower = checks.radii(radii, self._observations.size)
-        categorical = self._observations.categorical
-        narrower[categorical] = engine.table.geometry.radii[0, categorical]
-        engine.replace(table=Batches(engine.table, engine.rng).refined(narrower).table)
+        learner = self._learner
+        narrower = checks.radii(radii, learner.observations.size)
+        categorical = learner.observations.categorical
+        narrower[categorical] = learner.banks.geometry.radii[0, categorical]
+        learner.replace(banks=Batches(learner.banks, learner.rng).refined(narrower).banks)

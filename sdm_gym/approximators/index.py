@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sdm_gym._jit import helper, lowest_bit, subroutine
+from sdm_gym._jit.vectors import FLOATS, WORDS, largest, nonzero_mask, put, smaller, vector_at
 from sdm_gym.angles import wrap
 from sdm_gym.approximators.geometry import Axes
 from sdm_gym.arrays import Floats, Records, Rows, Words, signed
-from sdm_gym.jit import helper, lowest_bit, subroutine
-from sdm_gym.jit_vectors import FLOATS, WORDS, largest, nonzero_mask, put, smaller, vector_at
 
 LEAF_SIZE = 64 * WORDS
 _HALF = LEAF_SIZE // 2

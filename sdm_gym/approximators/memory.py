@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from sdm_gym import checks
+from sdm_gym._jit import bind, helper, kernel, subroutine
 from sdm_gym.approximators.geometry import Axes, Geometry
 from sdm_gym.approximators.index import (
     LEAF_SIZE,
@@ -21,7 +22,6 @@ from sdm_gym.approximators.index import (
 )
 from sdm_gym.approximators.store import Features, Store, read
 from sdm_gym.arrays import Floats, Ints, Words, signed
-from sdm_gym.jit import bind, helper, kernel, subroutine
 from sdm_gym.rng import below, uniform
 
 ALLOCATIONS = ("n_based", "threshold", "none")
@@ -96,6 +96,7 @@ class Placement:
     max_bank_size: int
     max_size: int
     radius_per_cell: ClassVar = 1.0
+    n_tilings: ClassVar = 0
 
     @staticmethod
     def published(

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sdm_gym import checks
+from sdm_gym.approximators.banks import Banks
 from sdm_gym.approximators.batch import Batches
 from sdm_gym.approximators.geometry import Geometry
 from sdm_gym.approximators.memory import Placement
 from sdm_gym.approximators.store import Store
-from sdm_gym.approximators.table import Table
 from sdm_gym.arrays import Floats, Ints
 from sdm_gym.rng import seeded
 
@@ -53,7 +53,7 @@ class SDM:
         contents = checks.per_coordinate("values", values, len(points))
         checks.finite("values", contents)
         store = Store.of(geometry.wrapped(points), contents[:, None], np.zeros(len(points), int))
-        self._batches = Batches(Table(placement, geometry, store), seeded(checks.seed(seed)))
+        self._batches = Batches(Banks(placement, geometry, store), seeded(checks.seed(seed)))
 
     @classmethod
     def static(
@@ -66,26 +66,26 @@ class SDM:
         return cls(radii, 2, size, allocation="none", addresses=addresses, **settings)
 
     def __len__(self) -> int:
-        return self._batches.table.store.size
+        return self._batches.banks.store.size
 
     @property
     def radii(self) -> Floats:
-        return np.array(self._batches.table.geometry.radii[0])
+        return np.array(self._batches.banks.geometry.radii[0])
 
     @property
     def addresses(self) -> Floats:
         """A copy, with a row for each location."""
-        return self._batches.table.filled().addresses.copy()
+        return self._batches.banks.filled().addresses.copy()
 
     @property
     def values(self) -> Floats:
         """A copy of what each location holds."""
-        return self._batches.table.filled().values[:, 0].copy()
+        return self._batches.banks.filled().values[:, 0].copy()
 
     @property
     def moves(self) -> int:
         """How many locations have been evicted."""
-        return int(self._batches.table.store.counts[0]["moves"])
+        return int(self._batches.banks.store.counts[0]["moves"])
 
     def predict(self, x: ArrayLike) -> Any:
         """Eq. 2: a float for one point, an array for a batch. It is 0 where nothing is active."""

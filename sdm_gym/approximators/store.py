@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from sdm_gym._jit import helper, method, subroutine
 from sdm_gym.approximators.geometry import Axes
 from sdm_gym.arrays import Floats, Ints, Records, Rows, Words
-from sdm_gym.jit import helper, method, subroutine
 
 COUNTS = np.dtype(
     [
@@ -121,14 +121,15 @@ def version(approximator: Approximator) -> int:
 
 
 @helper
-def cover(
+def settle(
     approximator: Approximator, first: int, stop: int, x: Floats, features: Features, rng: Words
-) -> bool:
-    """Allocate in a range of banks; return whether that made `features` stale."""
+) -> None:
+    """Allocate around `x` in a range of banks, and keep its `features` up to date."""
     before = version(approximator)
     for bank in range(first, stop):
         approximator.allocate(bank, x, features, rng)
-    return version(approximator) != before
+    if version(approximator) != before:
+        activate_apart(approximator, x, features)
 
 
 @helper

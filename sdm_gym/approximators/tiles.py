@@ -6,11 +6,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from sdm_gym._jit import bind, helper, kernel, subroutine
 from sdm_gym.angles import wrap
 from sdm_gym.approximators.geometry import Axes, Geometry
 from sdm_gym.approximators.store import Features, Store
 from sdm_gym.arrays import Floats, Rows, Words, signed
-from sdm_gym.jit import bind, helper, kernel, subroutine
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _SHIFT = np.uint64(32)

@@ -11,11 +11,11 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
 from sdm_gym import checks
+from sdm_gym._jit import bind, kernel
 from sdm_gym.arrays import Floats, Floats32, Words
 from sdm_gym.dynamics import Dynamics, move, observe, start
 from sdm_gym.envs import inputs
 from sdm_gym.envs.canvas import Frame, Window
-from sdm_gym.jit import bind, kernel
 from sdm_gym.rng import seeded
 
 

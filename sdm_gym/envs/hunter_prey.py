@@ -8,13 +8,13 @@ import numpy as np
 from gymnasium import spaces
 
 from sdm_gym import checks
+from sdm_gym._jit import helper
 from sdm_gym.angles import wrap
 from sdm_gym.arrays import Floats, Floats32, Words
 from sdm_gym.envs import inputs, scenes
 from sdm_gym.envs.base import DynamicsEnv
 from sdm_gym.envs.canvas import Frame
 from sdm_gym.envs.vector import DynamicsVectorEnv
-from sdm_gym.jit import helper
 from sdm_gym.rng import random, uniform
 
 STRIDE = 5.0  # of the prey and of the hunters

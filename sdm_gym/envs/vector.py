@@ -11,11 +11,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from sdm_gym import checks
+from sdm_gym._jit import bind, kernel
 from sdm_gym.arrays import Flags, Floats, Floats32, Ints, Words
 from sdm_gym.dynamics import Dynamics, move, observe, start
 from sdm_gym.envs import inputs
 from sdm_gym.envs.base import DynamicsEnv, without_cached
-from sdm_gym.jit import bind, kernel
 from sdm_gym.rng import seeded
 
 _NO_LIMIT = -1  # as in gym.make

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from sdm_gym.agents import Agent
-from sdm_gym.agents.spaces import leaves
+from sdm_gym.spaces import leaves
 
 _COORDINATES = {
     "MountainCar": ["position", "velocity"],

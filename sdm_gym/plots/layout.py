@@ -12,10 +12,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from sdm_gym.agents import Agent
-from sdm_gym.agents.policy import Locations
-from sdm_gym.agents.settings import PaperSDMSettings
+from sdm_gym.agents.predictor import Locations
 from sdm_gym.arrays import Flags, Floats, Ints
 from sdm_gym.colours import COLOURS
+from sdm_gym.learning.settings import PaperSDMSettings
 from sdm_gym.plots.labels import action_names
 from sdm_gym.plots.plane import Plane, View
 from sdm_gym.plots.style import axes_or_current, note, side_legend

@@ -52,7 +52,7 @@ class Plane:
         limits: Sequence[tuple[float, float]] | None = None,
         names: Sequence[str] | None = None,
     ) -> None:
-        self.agent, self.geometry = agent, agent._engine.table.geometry
+        self.agent, self.geometry = agent, agent._learner.banks.geometry
         self.size = len(self.geometry.categorical)
         chosen = range(min(2, self.size)) if coordinates is None else coordinates
         self.coordinates = [self._position(k) for k in chosen]
@@ -86,7 +86,7 @@ class Plane:
         for y in self.ticks[-1][: 1 if self.is_line else None]:  # by rows: actions may be many
             points[:, self.coordinates[-1]] = y
             points[:, self.coordinates[0]] = self.ticks[0]
-            q, coverage = self.agent._engine.reader.values_and_coverage(points)
+            q, coverage = self.agent._learner.reader.values_and_coverage(points)
             rows.append((q.max(axis=1), q.argmax(axis=1), coverage.copy()))
         return Reading(*map(np.array, zip(*rows, strict=True)))
 
@@ -107,7 +107,7 @@ class Plane:
             for k, value in at.items():
                 origin[self._position(k)] = checks.number(f"Coordinate {k}", value, -np.inf)
         elif at is not None:
-            points, _ = self.agent._observations.encode(at)
+            points, _ = self.agent._learner.observations.encode(at)
             checks.whole("The number of observations in `at`", len(points), 1, 1)
             origin = points[0]
         return origin
@@ -117,7 +117,7 @@ class Plane:
         if self.geometry.categorical[k]:
             return low, high
         margin = _MARGIN * (high - low) or 0.5 * abs(low) or 0.5
-        least, most = self.agent._observations.declared[:, k]
+        least, most = self.agent._learner.observations.declared[:, k]
         if least <= low < high <= most:  # the margin stops at bounds that held
             return max(least, low - margin), min(most, high + margin)
         return low - margin, high + margin

@@ -74,8 +74,8 @@ def test_the_pole_is_balanced_under_vec_normalize():
         (lambda: make_vec_env("CartPole-v1", 2, wrapper_class=NormalizeReward), True),
     ],
 )
-def test_replay_prefers_recent_experience_under_a_running_normaliser(make, drifts):
-    assert KINDS["sdm"](make())._engine.rule.drifts is drifts
+def test_a_running_normaliser_is_noticed_under_any_wrappers(make, drifts):
+    assert KINDS["sdm"](make())._learner.drifts is drifts
 
 
 def test_box_actions_swing_the_pendulum_up():

@@ -182,7 +182,7 @@ def test_a_bad_call_of_learn_changes_nothing(arguments, error, message):
 @pytest.mark.parametrize(
     ("kind", "settings", "error", "message"),
     [
-        ("sdm", {"learning_rat": 1}, TypeError, "Did you mean 'learning_rate'"),
+        ("sdm", {"learning_rat": 1}, TypeError, "did you mean 'learning_rate'"),
         ("sdm", {"learning_rate": -1}, ValueError, "learning_rate"),
         ("sdm", {"epsilon": lambda left: 2 * left}, ValueError, "epsilon"),
         ("sdm", {"gamma": np.nan}, ValueError, "gamma"),
@@ -190,7 +190,7 @@ def test_a_bad_call_of_learn_changes_nothing(arguments, error, message):
         ("sdm", {"verbose": None}, ValueError, "verbose"),
         ("sdm", {"angles": [99]}, ValueError, "angles"),
         ("sdm", {"action_repeat": 0}, ValueError, "action_repeat"),
-        ("cmac", {"max_size": 10**9}, ValueError, "max_size .* 100,000,000"),
+        ("cmac", {"max_size": 10**9}, ValueError, "max_size.* 100000000"),
         ("paper-sdm", {"radii": [1, 2, 3]}, ValueError, "radii must be one number or 2"),
         ("paper-sdm", {"radii": "wide"}, ValueError, "radii"),
         ("paper-sdm", {"allocation": "none"}, ValueError, "prefill=True"),

@@ -127,7 +127,7 @@ def test_load_changes_what_can_be_changed_and_names_what_cannot():
     assert agent.ep_info_buffer.maxlen == 3
     with pytest.raises(ValueError, match="min_active is 5 in the model"):
         load(file, min_active=3)
-    with pytest.raises(TypeError, match="Unknown setting 'gama'"):
+    with pytest.raises(TypeError, match="unknown setting 'gama'"):
         load(file, gama=1)
 
 
@@ -188,7 +188,8 @@ def test_a_copy_leaves_behind_an_env_that_holds_files_or_processes(tmp_path):
         SubprocVecEnv([lambda: gym.make("CartPole-v1")], start_method="fork"),
     ):
         agent = on_cart_pole(env, tensorboard_log=tmp_path).learn(100)
-        twin = copy.deepcopy(agent)
+        with pytest.warns(UserWarning, match="has no env, which cannot be pickled.* set_env"):
+            twin = copy.deepcopy(agent)
         env.close()
         assert twin.env is None
         assert_same(twin, agent)

@@ -7,7 +7,7 @@ import pytest
 from small_envs import KINDS
 
 from sdm_gym import load
-from sdm_gym.agents.model_file import FORMAT_VERSION
+from sdm_gym.agents.saving.model_file import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

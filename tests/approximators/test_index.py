@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from sdm_gym import SDM
+from sdm_gym.approximators.banks import Banks
 from sdm_gym.approximators.batch import Batches
 from sdm_gym.approximators.geometry import Geometry
 from sdm_gym.approximators.memory import Placement
 from sdm_gym.approximators.store import Store
-from sdm_gym.approximators.table import Table
 from sdm_gym.rng import seeded
 
 
@@ -81,10 +81,10 @@ def test_banks_with_unequal_radii_share_one_store():
     radii = np.array([[0.02, 0.1, np.inf], [np.inf, 1, 0.5], [0.3, 0.3, 0.3], [np.inf] * 3])
     geometry = Geometry(radii, np.array([False, False, True]), np.zeros(3, bool))
     placement = Placement("n_based", 3, 0.5, "random", max_bank_size=2000, max_size=2500)
-    batches = Batches(Table(placement, geometry, Store.empty(3, 1)), seeded(0))
+    batches = Batches(Banks(placement, geometry, Store.empty(3, 1)), seeded(0))
     for bank in [0, 1, 2, 3] * 2:
         batches.update(bank, rng.normal(size=(1500, 3)), rng.normal(size=1500), 0.5)
-    store, points = batches.table.filled(), rng.normal(size=(50, 3))
+    store, points = batches.banks.filled(), rng.normal(size=(50, 3))
     assert store.size == 2500
     for bank in range(4):
         addresses, values = store.addresses[store.banks == bank], store.values[store.banks == bank]

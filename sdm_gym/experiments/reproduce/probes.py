@@ -11,8 +11,6 @@ import numpy as np
 from tqdm import tqdm
 
 from sdm_gym.agents.sdm import SDMSarsa
-from sdm_gym.agents.settings import PaperSDMSettings
-from sdm_gym.approximators.memory import Placement
 from sdm_gym.arrays import Floats
 from sdm_gym.envs.heuristic import HeuristicSwimmer
 from sdm_gym.experiments.evaluation import Policy, evaluate
@@ -21,6 +19,8 @@ from sdm_gym.experiments.reproduce.measurements import Measurements, Series, loa
 from sdm_gym.experiments.reproduce.protocol import COARSE, FORWARD, VERTICAL, WIDTHS
 from sdm_gym.experiments.results import Comparison
 from sdm_gym.experiments.store import file_name
+from sdm_gym.learning.designs import Design, design
+from sdm_gym.learning.settings import PaperSDMSettings
 
 Probe = Callable[[Run], Series]
 MAPPED_MOVES = 3_000
@@ -97,10 +97,14 @@ def move_map(run: Run) -> Series:
 
 
 class _UnspacedSettings(PaperSDMSettings):
-    def scheme(self, n_actions: int) -> Placement:
-        spaced: Any = super().scheme(n_actions)
-        unspaced: Placement = replace(spaced, max_similarity=1.0)
-        return unspaced
+    pass
+
+
+@design.register
+def _unspaced(settings: _UnspacedSettings, *others: Any) -> Design:
+    spaced: Any = design.dispatch(PaperSDMSettings)(settings, *others)
+    unspaced: Design = replace(spaced, scheme=replace(spaced.scheme, max_similarity=1.0))
+    return unspaced
 
 
 class _UnspacedSarsa(SDMSarsa):

@@ -1,0 +1,1 @@
+"""Learning, from arrays to arrays. Nothing here knows of envs, SB3 or files."""

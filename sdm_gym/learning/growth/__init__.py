@@ -1,0 +1,1 @@
+"""How the default agents come by their banks."""

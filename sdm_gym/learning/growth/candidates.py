@@ -1,0 +1,83 @@
+"""Banks that could be added. A bank is its cell widths: infinite where it ignores a coordinate."""
+
+import numpy as np
+
+from sdm_gym.approximators.geometry import CATEGORY_RADIUS, Geometry
+from sdm_gym.arrays import Floats
+from sdm_gym.learning.constants import Constants
+
+
+def without_spikes(states: Floats, c: Constants) -> Floats:
+    """Rare, wild readings, as from a sensor's glitch, must not set the scale of all the rest.
+
+    They are replaced in place.
+    """
+    rare = len(states) // c.rarest_usual + (len(states) > 2)
+    for column in states.T:
+        low, middle, high = np.sort(column)[[rare, len(states) // 2, -1 - rare]]
+        column[(np.abs(column - middle) > c.spike * (high - low)) & (high > low)] = middle
+    return states
+
+
+class Candidates:
+    """Widths are the data's spread halved some number of times: that number is the level."""
+
+    def __init__(self, states: Floats, geometry: Geometry, c: Constants) -> None:
+        self.spread, self._c = _spread(without_spikes(states, c), geometry), c
+        self._categorical = geometry.categorical
+        self._coarsest = c.coarsest * self.spread
+        self._varying = np.flatnonzero(self.spread)
+
+    def first(self) -> Floats:
+        """A bank for each coordinate alone, and a coarse one over all of them if they are few."""
+        alone = np.where(np.eye(len(self.spread))[self._varying], 1.0, -1.0)
+        together = np.where(self.spread > 0, 0.0, -1.0)[None]
+        wants_together = len(alone) <= self._c.most_joint and len(alone) != 1
+        return self._widths(np.concatenate([together, alone]) if wants_together else alone)
+
+    def near(self, present: Floats, draw: np.random.Generator) -> Floats:
+        """Present banks made finer or coarser, given a coordinate more or less, or joined."""
+        size, c, count = len(self.spread), self._c, self._c.candidates
+        levels = np.concatenate([self._levels(present), np.full((1, size), -1.0)])
+        one, other = levels[draw.integers(len(levels), size=(2, count))]
+        single = np.arange(size) == draw.choice(self._varying, (count, 1))
+        other = np.where(draw.random((count, 1)) < c.single_chance, np.where(single, 0, -1), other)
+        drops = draw.random((count, 1)) < c.drop_chance
+        seen = np.where(drops, (one >= 0) ^ (other >= 0), (one >= 0) | (other >= 0))
+        mean = one.clip(0).sum(axis=1) / (one >= 0).sum(axis=1).clip(1)
+        level = np.round(mean + draw.integers(-1, 2, count)).clip(0)
+        everything = np.where(self.spread > 0, np.arange(3.0)[:, None], -1)
+        return self._new(np.concatenate([np.where(seen, level[:, None], -1), everything]), present)
+
+    def variations(self, widths: Floats, present: Floats, draw: np.random.Generator) -> Floats:
+        """One bank with one coordinate a level finer or coarser; below level 0 it is ignored."""
+        steps = np.eye(len(widths))[draw.permutation(self._varying)[: self._c.climb_coordinates]]
+        return self._new(self._levels(widths) + np.concatenate([steps, -steps]), present)
+
+    def _new(self, levels: Floats, present: Floats) -> Floats:
+        levels = levels.clip(-1, np.where(self._categorical, 0, np.inf)) + 0.0
+        n_seen = (levels >= 0).sum(axis=1)
+        known = set(map(tuple, self._levels(present).tolist()))
+        fitting = levels[(n_seen > 0) & (n_seen <= self._c.most_coordinates)].tolist()
+        new = sorted(set(map(tuple, fitting)) - known)
+        return self._widths(np.reshape(new, (-1, len(self.spread))))
+
+    def _widths(self, levels: Floats) -> Floats:
+        widths = np.where(self._categorical, CATEGORY_RADIUS, self._coarsest / 2**levels)
+        return np.where(levels >= 0, widths, np.inf)
+
+    def _levels(self, widths: Floats) -> Floats:
+        """The nearest levels, and -1 for a coordinate that is ignored or constant."""
+        seen = np.isfinite(widths) & (self.spread > 0)
+        ratio = np.where(seen & ~self._categorical, self._coarsest / widths, 1.0)
+        return np.where(seen, np.log2(ratio).round().clip(0), -1.0)
+
+
+def _spread(states: Floats, geometry: Geometry) -> Floats:
+    """Standard deviations: exactly 0 for a constant, and about the circular mean for an angle."""
+    offsets = states - states[0]
+    turns = np.exp(1j * offsets[:, geometry.angular])
+    offsets[:, geometry.angular] = np.angle(turns * turns.mean(axis=0).conj())
+    unit = np.abs(offsets).max(axis=0).clip(1e-300)  # squares of raw values could overflow
+    offsets /= unit
+    return np.array(offsets.std(axis=0) * unit)

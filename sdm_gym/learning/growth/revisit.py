@@ -1,0 +1,78 @@
+"""Passes over stored states, outside the loop: to read them, to cover them, to refit them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sdm_gym._jit import bind, kernel
+from sdm_gym.approximators.banks import Banks
+from sdm_gym.approximators.store import Approximator, Features, activate_apart, settle
+from sdm_gym.arrays import Floats, Words
+from sdm_gym.learning.replay.local_models import read_noise, read_terms, write_terms
+from sdm_gym.learning.replay.rule import Replay, trust
+
+
+class _Parts(NamedTuple):
+    approximator: Approximator
+    rule: Replay
+    features: Features
+    rng: Words
+
+
+@kernel
+def _visit(parts: _Parts, states: Floats, rows: Floats, rate: float) -> int:
+    """Move the live values towards `rows`; at rate 0, fill `rows` with the means and the trust."""
+    approximator, rule, features = parts.approximator, parts.rule, parts.features
+    models = rule.models
+    for i in range(len(states)):
+        if not approximator.has_room():
+            return i
+        activate_apart(approximator, states[i], features)
+        settle(approximator, 0, len(features.peaks), states[i], features, parts.rng)
+        norm = read_terms(models, approximator, states[i], features)
+        if rate:
+            for action in range(rule.n_actions):
+                models.changes[action] = rate * (rows[i, action] - models.live[action]) / norm
+            write_terms(models, approximator.store.values, features)
+        else:
+            for action in range(rule.n_actions):
+                rows[i, action] = models.mean[action]
+            rows[i, -1] = trust(rule, read_noise(approximator.store.values, features))
+    return len(states)
+
+
+class Revisit:
+    """Every pass allocates around the states that it visits, so `banks` may be replaced."""
+
+    def __init__(self, banks: Banks, rule: Replay, rng: Words) -> None:
+        self.rule, self._rng = rule, rng
+        self._use(banks)
+
+    def _use(self, banks: Banks) -> None:
+        parts = _Parts(banks.approximator, self.rule, self.rule.features(banks), self._rng)
+        rows = np.zeros((0, 0))
+        self.banks, self._kernel = banks, bind(_visit, parts, rows, rows, 0.0)
+
+    def _pass(self, states: Floats, rows: Floats, rate: float) -> None:
+        part = 1 + 1_000_000 // (self.rule.n_actions * (1 + len(self.banks.geometry.radii)))
+        while len(states):  # in parts, so that Ctrl-C is seen
+            done = self._kernel(states[:part], rows[:part], rate)
+            if not done:
+                self._use(self.banks.roomier())
+            states, rows = states[done:], rows[done:]
+
+    def read(self, states: Floats) -> tuple[Floats, Floats]:
+        """The action values of each state, and the weight that its updates get."""
+        rows = np.empty((len(states), self.rule.n_actions + 1))
+        self._pass(states, rows, 0.0)
+        return rows[:, :-1], rows[:, -1]
+
+    def imitate(self, states: Floats, action_values: Floats) -> None:
+        """Refit the memory to these values, after it has lost banks."""
+        live, mean = self.rule.models.parts(self.banks.filled().values)
+        live[:] = mean
+        targets = np.ascontiguousarray(action_values)
+        for rate in (1.0, 0.5, 0.2):  # falling, so that the last states do not have the last word
+            self._pass(states, targets, rate)
+        live, mean = self.rule.models.parts(self.banks.filled().values)
+        mean[:] = live

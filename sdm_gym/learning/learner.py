@@ -1,0 +1,253 @@
+"""Everything that learning depends on, and the upkeep that kernels leave to Python."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from numpy.typing import ArrayLike
+
+from sdm_gym._jit import bind
+from sdm_gym.approximators.banks import Banks
+from sdm_gym.approximators.store import Store
+from sdm_gym.arrays import Floats, Records
+from sdm_gym.checks import MAX_ENVS
+from sdm_gym.learning import loop
+from sdm_gym.learning.constants import DEFAULTS, Constants
+from sdm_gym.learning.designs import design
+from sdm_gym.learning.frozen import FrozenPolicy
+from sdm_gym.learning.history import History
+from sdm_gym.learning.loop import Core, Exchange
+from sdm_gym.learning.reader import Reader
+from sdm_gym.learning.rule import BAD_OBSERVATION, BAD_REWARD, CLOCK, DIVERGED, Workspace
+from sdm_gym.learning.settings import Settings
+from sdm_gym.learning.stored import Arrays, Stored, in_range
+from sdm_gym.rng import seeded
+from sdm_gym.spaces import Observations, action_table
+
+_FAULTS = {
+    BAD_OBSERVATION: (ValueError, "The env gave an observation that holds NaN or infinity"),
+    BAD_REWARD: (ValueError, "The env gave a reward that is NaN or infinite"),
+    DIVERGED: (FloatingPointError, "The values diverged: lower learning_rate. Learning stopped"),
+}
+_BOUND = ("core", "reader", "respond")
+_NEVER = 2**62
+
+
+class Learner:
+    """Learns to act in two spaces: `start` an episode, then `act` and `observe` in turn.
+
+    A world instead fills the `exchange` of any number of lanes, and calls `respond`.
+    """
+
+    def __init__(
+        self,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        settings: Settings,
+        seed: int | None = None,
+        constants: Constants = DEFAULTS,
+    ) -> None:
+        self.observations, self.settings = Observations(observation_space), settings
+        self.actions, self.constants = action_table(action_space, settings.action_bins), constants
+        self.action_space = action_space
+        self.vectors = self.actions.reshape(len(self.actions), -1).astype(np.float64)
+        parts = design(settings, self.observations, self.vectors, constants)
+        self.rule, self.growth, self._prefill = parts.rule, parts.growth, parts.prefill
+        self.banks = parts.banks(self.observations, settings.angles)
+        self.clock, self.history, self.drifts = np.zeros(1, CLOCK), History(), False
+        self.rng = seeded(None)
+        self.reseed(seed)
+        self.extent = np.repeat([[1e308], [-1e308]], self.observations.size, axis=1)
+        self.episodes, self.cursor = np.zeros(1024, loop.EPISODE), np.zeros(1, loop.CURSOR)
+        self.lanes, self.exchange = np.zeros(0, loop.LANE), Exchange.sized(0, 0, 0, 0)
+        self.resize(1, 0)
+
+    def start(self, observation: Any, mask: ArrayLike | None = None) -> None:
+        """Open an episode. `mask` is true for the actions that are allowed."""
+        self._tell(loop.STARTED, observation, mask)
+
+    def act(self) -> Any:
+        """The action for the latest observation, exploring."""
+        self.exchange.events[0] = 0
+        self.respond()
+        self.tend()
+        return self.actions[self.exchange.actions[0]].copy()
+
+    def observe(
+        self,
+        observation: Any,
+        reward: float,
+        terminated: bool = False,
+        truncated: bool = False,
+        mask: ArrayLike | None = None,
+        applied: ArrayLike | None = None,
+    ) -> None:
+        """Learn from a step. `applied` is the action taken, if it was not the one chosen."""
+        exchange = self.exchange
+        if applied is not None:
+            exchange.applied[0] = np.ravel(applied)
+            exchange.actions[0] = np.square(self.vectors - exchange.applied[0]).sum(axis=1).argmin()
+        exchange.rewards[0] = reward
+        ending = loop.TERMINATED if terminated else loop.TRUNCATED if truncated else 0
+        self._tell(loop.STEPPED | ending, observation, mask)
+
+    def _tell(self, event: int, observation: Any, mask: ArrayLike | None) -> None:
+        side = int(event == loop.STARTED)
+        x = self.observations.encode(observation)[0]
+        if mask is not None:
+            if np.shape(mask) != (len(self.actions),) or not np.any(mask):
+                raise ValueError(f"A mask must allow some of {len(self.actions)} actions: {mask}")
+            self.resize(1, len(self.actions))
+        self.exchange.forbidden[side] = False if mask is None else np.logical_not(mask)
+        (self.exchange.starts if side else self.exchange.observations)[:] = x
+        self.exchange.events[0] = event | loop.WAITING
+        self.respond()
+        self.take_episodes()
+        self._raise_fault()
+
+    def __getstate__(self) -> dict[str, Any]:
+        parts = vars(self).copy()  # a thread that predicts may add `reader` at any moment
+        return {name: value for name, value in parts.items() if name not in _BOUND}
+
+    def replace(self, **parts: Any) -> None:
+        """Swap in new parts in one step, which Ctrl-C cannot split."""
+        self.__dict__ = self.__getstate__() | parts
+
+    def become(self, other: Learner) -> None:
+        """Take all of another's state. The clock's array stays, since others hold views of it."""
+        self.clock[:] = other.clock
+        self.__dict__ = other.__getstate__() | {"clock": self.clock}
+
+    def resize(self, n_lanes: int, mask_width: int) -> None:
+        """With another number of lanes, no episode is open. Masks have a column for each action."""
+        lanes, exchange = self.lanes, self.exchange
+        if exchange.forbidden.shape[1:] != (n_lanes, mask_width):
+            new = Exchange.sized(n_lanes, self.observations.size, self.vectors.shape[1], mask_width)
+            if n_lanes == len(lanes):
+                new = exchange._replace(forbidden=new.forbidden)
+            else:
+                lanes = np.zeros(n_lanes, loop.LANE)
+            self.replace(rule=self.rule.resized(n_lanes, mask_width), exchange=new, lanes=lanes)
+
+    def reseed(self, seed: int | None) -> None:
+        """Take a stream apart from the one that an env makes of the same seed."""
+        self.rng[:] = seeded(np.random.SeedSequence(seed, spawn_key=[1]))
+
+    def prefill(self) -> None:
+        """Give a static memory its locations."""
+        if self._prefill is not None:
+            geometry, size = self.banks.geometry, self.settings.max_size
+            count, draw = len(geometry.radii) * size, np.random.default_rng(int(self.rng[0]))
+            addresses = geometry.scattered(self._prefill, count, draw)
+            self.banks.store = Store.of(addresses, np.zeros((count, 1)), np.arange(count) // size)
+
+    def adjust(self, settings: Settings) -> None:
+        """Take settings that differ only in those that are `ADJUSTABLE`."""
+        self.replace(settings=settings, rule=self.rule.adjusted(settings))
+
+    def compile(self) -> None:
+        _ = self.reader
+        if self.growth:
+            self.growth.compile(self.banks, self.rule, self.rng)
+
+    def epsilons(self) -> Floats:
+        given = self.settings.epsilon
+        return np.array(self.rule.usual_epsilon() if given is None else given, ndmin=1)
+
+    @cached_property
+    def core(self) -> Core:
+        return Core(
+            self.banks.approximator,
+            self.rule,
+            Workspace.over(self.banks, self.rule, self.clock, self.rng, self.drifts),
+            self.exchange,
+            self.vectors,
+            self.lanes,
+            self.episodes,
+            self.cursor,
+            self.extent,
+            np.array(self.settings.learning_rate, ndmin=1),
+            self.epsilons(),
+            self.settings.action_repeat,
+            getattr(self.settings, "bootstrap_on_truncation", True),
+            self.growth.due if self.growth else _NEVER,
+        )
+
+    @cached_property
+    def respond(self) -> Callable[[], bool]:
+        return bind(loop.respond_compiled, self.core)
+
+    @cached_property
+    def reader(self) -> Reader:
+        return Reader(self.banks, self.rule)
+
+    def frozen(self) -> FrozenPolicy:
+        """The greedy policy. Its arrays are views: copy them to keep them through more learning."""
+        return self.rule.frozen(self.banks)
+
+    def tend(self) -> None:
+        """Do what a kernel stopped for, bar collecting episodes."""
+        self._raise_fault()
+        if self.growth and self.clock[0]["decisions"] >= self.growth.due:
+            growth, banks = self.growth.review(self.banks, self.rule, self.rng)
+            self.replace(growth=growth, banks=banks)
+        if not self.banks.approximator.has_room():
+            self.replace(banks=self.banks.roomier())
+
+    def _raise_fault(self) -> None:
+        if fault := int((clock := self.clock[0])["fault"]):
+            kind, message = _FAULTS[fault]
+            clock["fault"] = 0
+            raise kind(f"{message} at step {clock['steps']:,}. The agent can still be saved.")
+
+    def take_episodes(self) -> Records:
+        """The episodes that ended since the last call."""
+        episodes = self.episodes[: self.cursor[0]["episodes"]].copy()
+        self.cursor["episodes"] = 0
+        if len(episodes):
+            self.history.add(episodes)
+        return episodes
+
+    def _fixed_arrays(self) -> Arrays:
+        exchange = self.exchange
+        return self.history.lasting() | {
+            "clock": self.clock,
+            "rng": self.rng,
+            "extent": self.extent,
+            "lanes": self.lanes,
+            "actions": exchange.actions,
+            "lane_actions": exchange.applied,
+            "events": exchange.events,
+        }
+
+    def lasting(self) -> Arrays:
+        banks = {"radii": self.banks.geometry.radii} | self.banks.filled()._asdict()
+        growth = self.growth.lasting() if self.growth else {}
+        return self._fixed_arrays() | banks | growth | self.rule.lasting()
+
+    def restore(self, stored: Stored, uses_masks: bool) -> None:
+        """Take back the `lasting` arrays, refusing any that would lead a kernel astray."""
+        n_lanes = len(stored.like("lanes", self.lanes))
+        in_range("lanes", n_lanes, 1, MAX_ENVS)
+        self.resize(n_lanes, len(self.actions) if uses_masks else 0)
+        stored.fill(self._fixed_arrays())
+        in_range("actions", self.exchange.actions, 0, len(self.actions) - 1)
+        in_range("history_width", self.history.width, 1)
+        in_range("clock", [count for count in self.clock.item() if isinstance(count, int)], 0)
+        self.clock["fault"] = 0
+
+        geometry, empty = self.banks.geometry, self.banks.store
+        radii = stored.like("radii", geometry.radii, None if self.growth else len(geometry.radii))
+        in_range("radii", radii, np.finfo(float).smallest_subnormal, np.inf)
+        growth = self.growth and self.growth.restored(stored, radii, self.constants)
+        counts = stored.like("counts", empty.counts, 1)
+        in_range("counts", counts.item(), 0)
+        columns = zip(Store._fields, empty.columns(), strict=False)
+        size = int(counts["size"][0])
+        store = Store._make([*(stored.finite(*column, size) for column in columns), counts])
+        in_range("banks", store.banks, 0, len(radii) - 1)
+        self.rule.restore(stored, store)
+        banks = Banks(self.banks.scheme, geometry._replace(radii=radii), store)
+        self.replace(banks=banks, growth=growth)
