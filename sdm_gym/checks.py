@@ -1,7 +1,8 @@
 """Limits, and checks of users' numbers whose errors name the setting."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
@@ -37,6 +38,16 @@ def number(name: str, value: Any, low: float, high: float = math.inf) -> float:
 def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_names(names: Iterable[str], valid: Iterable[str], kind: str) -> None:
+    """Refuse the first name that is not valid, and suggest the nearest one that is."""
+    choices = list(valid)
+    for name in names:
+        if name not in choices:
+            nearest = get_close_matches(str(name).lower(), choices, n=1, cutoff=0)
+            advice = f"did you mean {nearest[0]!r}? Valid: {', '.join(choices)}" if choices else ""
+            raise ValueError(f"unknown {kind} {name!r}; {advice or 'there are none'}")
 
 
 def per_coordinate(name: str, value: Any, count: int) -> Floats:

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import secrets
 import zipfile
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -14,6 +13,7 @@ from numpy.lib import format as npy
 from pydantic_core import to_json
 
 from sdm_gym.agents.stored import Arrays
+from sdm_gym.files import replacing
 
 FORMAT_VERSION = 1
 File = str | os.PathLike[str] | IO[bytes]
@@ -25,19 +25,8 @@ def write(file: File, header: dict[str, Any], arrays: Arrays) -> None:
     if not isinstance(file, str | os.PathLike):
         return _write_zip(file, header, arrays)
     path = Path(file)
-    path = (path if path.suffix else path.with_suffix(".zip")).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with draft.open("xb") as stream:
-            if path.is_file():
-                draft.chmod(path.stat().st_mode)
-            _write_zip(stream, header, arrays)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path if path.suffix else path.with_suffix(".zip")) as stream:
+        _write_zip(stream, header, arrays)
 
 
 def _write_zip(stream: IO[bytes], header: dict[str, Any], arrays: Arrays) -> None:

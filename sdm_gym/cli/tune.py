@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from sdm_gym.experiments import tune
-    from sdm_gym.experiments.files import read_toml
+    from sdm_gym.experiments.schema import read_toml
 
     out = args.out or options.default_folder("tune", args.env, args.agent)
     tuning = tune(

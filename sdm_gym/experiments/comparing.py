@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 
 from sdm_gym.experiments.experiment import Experiment
-from sdm_gym.experiments.files import write_text
-from sdm_gym.experiments.pools import open_pool, run_missing
+from sdm_gym.experiments.pools import Pool, open_pool, run_missing
 from sdm_gym.experiments.results import Comparison
 from sdm_gym.experiments.store import Store
 from sdm_gym.experiments.tables import as_csv
+from sdm_gym.files import claimed, write_text
+lazy from sdm_gym.experiments import report  # workers need no matplotlib
 
 
 def compare(
@@ -28,18 +29,20 @@ def compare(
         experiment = Experiment.from_toml(experiment)
     for task in experiment.tasks:
         task.check_env()
+    with claimed(Path(out)), open_pool(workers, scheduler) as pool:
+        return carry_out(experiment, Path(out), pool, progress)
+
+
+def carry_out(experiment: Experiment, out: Path, pool: Pool, progress: bool) -> Comparison:
     runs = [run for entry in experiment.entries() for run in entry.runs]
-    with open_pool(workers, scheduler) as pool:
-        outcomes = run_missing(runs, Store(Path(out)), pool, progress)
+    outcomes = run_missing(runs, Store(out), pool, progress)
     comparison = Comparison.gather(experiment, outcomes)
     if comparison.tasks:  # a mistake that fails every run leaves the last report in place
-        write_folder(comparison, Path(out))
+        write_folder(comparison, out)
     return comparison
 
 
 def write_folder(comparison: Comparison, out: Path) -> None:
-    from sdm_gym.experiments import report  # workers import this package, and need no matplotlib
-
     settings = json.dumps(report.settings_and_versions(comparison), indent=2)
     write_text(out / "results.csv", as_csv(comparison))
     write_text(out / "settings.json", settings + "\n")

@@ -8,13 +8,12 @@ from typing import Annotated, Any, NamedTuple, Self
 import gymnasium as gym
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
-from sdm_gym.checks import MAX_EPISODES
+from sdm_gym.checks import MAX_EPISODES, check_names
 from sdm_gym.experiments.evaluation import TEST_SEED
-from sdm_gym.experiments.files import read_toml
 from sdm_gym.experiments.learners import AGENTS, check_settings
 from sdm_gym.experiments.presets import with_presets
 from sdm_gym.experiments.records import Run
-from sdm_gym.experiments.schema import Keywords, Table, check_names
+from sdm_gym.experiments.schema import Keywords, Table, read_toml
 
 MAX_SEEDS = 10_000
 # Round numbers about 20% apart, so that the time to a threshold is as sharp for a fast learner

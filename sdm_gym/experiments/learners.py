@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 import gymnasium as gym
 
 import sdm_gym
+from sdm_gym.checks import check_names
 from sdm_gym.experiments.evaluation import Policy, RandomPolicy
 from sdm_gym.experiments.records import Run
-from sdm_gym.experiments.schema import check_names
 from sdm_gym.extras import require
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
-from sdm_gym.experiments.files import read_toml
+from sdm_gym.experiments.schema import read_toml
 
 _FOLDER = Path(__file__).with_name("settings")
 

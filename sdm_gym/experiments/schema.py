@@ -1,21 +1,21 @@
 """Check what users write, and name each mistake."""
 
 import json
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+from sdm_gym.checks import check_names
 
-def check_names(names: Iterable[str], valid: Iterable[str], kind: str) -> None:
-    """Refuse the first name that is not valid, and suggest the nearest one that is."""
-    choices = list(valid)
-    for name in names:
-        if name not in choices:
-            nearest = get_close_matches(str(name).lower(), choices, n=1, cutoff=0)
-            advice = f"did you mean {nearest[0]!r}? Valid: {', '.join(choices)}" if choices else ""
-            raise ValueError(f"unknown {kind} {name!r}; {advice or 'there are none'}")
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ValueError(f"{path} is not valid TOML in UTF-8: {error}") from None
 
 
 def _as_json(value: Any) -> Any:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from sdm_gym.experiments.files import write_text
 from sdm_gym.experiments.records import Failure, Result, Run
+from sdm_gym.files import write_text
 
 
 def file_name(*parts: object) -> str:

@@ -9,17 +9,18 @@ import numpy as np
 from pydantic import Field, model_validator
 from tqdm import tqdm
 
+from sdm_gym.checks import check_names
 from sdm_gym.experiments.evaluation import TEST_SEED
-from sdm_gym.experiments.experiment import Experiment
-from sdm_gym.experiments.files import write_text
+from sdm_gym.experiments.experiment import MAX_SEEDS, Experiment
 from sdm_gym.experiments.learners import check_settings
 from sdm_gym.experiments.pools import Outcome, Pool, open_pool, run_missing
 from sdm_gym.experiments.presets import packaged, with_presets
 from sdm_gym.experiments.records import Failure, Result, Run
-from sdm_gym.experiments.schema import Keywords, Table, check_names
+from sdm_gym.experiments.schema import Keywords, Table
 from sdm_gym.experiments.statistics import Estimate, estimate, interquartile_mean
 from sdm_gym.experiments.store import Store
 from sdm_gym.extras import require
+from sdm_gym.files import claimed, write_text
 
 FIRST_SEARCH_SEED = 1_000_000  # `compare` counts its seeds from 0
 _SEARCH_TEST_SEED = 2 * TEST_SEED
@@ -58,8 +59,8 @@ class _Search(Table):
     space: dict[str, Range] = Field(min_length=1)
     settings: Keywords
     trials: int = Field(gt=0)
-    seeds_per_trial: int = Field(gt=0)
-    batch: int = Field(gt=0)
+    seeds_per_trial: int = Field(gt=0, le=MAX_SEEDS)
+    batch: int = Field(gt=0, le=MAX_SEEDS)
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def tune(
     trials: int = 30,
     seeds_per_trial: int = 2,
     fresh_seeds: int = 5,
-    episodes: int = 100,
+    episodes: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
     space: Mapping[str, Any] | None = None,
@@ -154,6 +155,7 @@ def tune(
     store = Store(Path(out))
     done: list[Trial] = []
     with (
+        claimed(Path(out)),
         open_pool(workers, scheduler) as pool,
         tqdm(total=trials, unit="trial", disable=not progress) as bar,
     ):
@@ -173,14 +175,16 @@ def tune(
         best = max(done, key=lambda trial: -np.inf if trial.score is None else trial.score)
         after, before = _run_groups([fresh_runs(best.settings), untuned_runs], store, pool)
 
-    if (tuned := _final_return(after)) is None:
-        raise RuntimeError(f"The best settings fail on a fresh seed. {_failures(after)[0].message}")
-    tuning = Tuning(best.settings, tuned, _final_return(before), done)
-    summary = [f"{agent} on {env}, tuned for {steps:,} steps.", *str(tuning).splitlines()]
-    comment = "".join(f"# {line}\n" for line in summary)
-    write_text(Path(out, "settings.toml"), comment + tomli_w.dumps({agent: best.settings}))
-    rows = [{key: value for key, value in vars(t).items() if value is not None} for t in done]
-    write_text(Path(out, "trials.toml"), tomli_w.dumps({"trials": rows}))
+        if (tuned := _final_return(after)) is None:
+            raise RuntimeError(
+                f"The best settings fail on a fresh seed. {_failures(after)[0].message}"
+            )
+        tuning = Tuning(best.settings, tuned, _final_return(before), done)
+        summary = [f"{agent} on {env}, tuned for {steps:,} steps.", *str(tuning).splitlines()]
+        comment = "".join(f"# {line}\n" for line in summary)
+        write_text(Path(out, "settings.toml"), comment + tomli_w.dumps({agent: best.settings}))
+        rows = [{key: value for key, value in vars(t).items() if value is not None} for t in done]
+        write_text(Path(out, "trials.toml"), tomli_w.dumps({"trials": rows}))
     return tuning
 
 

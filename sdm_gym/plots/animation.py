@@ -9,6 +9,9 @@ from typing import Any
 import gymnasium as gym
 from PIL import Image
 
+from sdm_gym import replies
+from sdm_gym.files import replacing
+
 _MOST_FPS = 30  # an env with finer steps is filmed at every few of them
 
 
@@ -18,14 +21,16 @@ def film(
     """The results of `env.render()`, made as they are asked for, and their rate a second."""
     steps_a_second = env.metadata.get("render_fps") or _MOST_FPS
     stride = max(1, math.floor(steps_a_second / _MOST_FPS + 0.5))
+    hold = getattr(policy, "action_repeat", 1)
 
     def frames() -> Iterator[Any]:
         for episode in range(episodes):
-            observation, _ = env.reset(seed=None if episode else seed)
+            observation = replies.reset(env, None if episode else seed)
             yield env.render()
             for step in count(1):
-                action, _ = policy.predict(observation, deterministic=True)
-                observation, _, terminated, truncated, _ = env.step(action)
+                if (step - 1) % hold == 0:
+                    action, _ = policy.predict(observation, deterministic=True)
+                observation, _, terminated, truncated, _ = replies.step(env, action)
                 if terminated or truncated or step % stride == 0:
                     yield env.render()
                 if terminated or truncated:
@@ -41,4 +46,5 @@ def write_gif(path: str | Path, frames: Iterable[Any], fps: float) -> None:
     )
     # The format counts in hundredths of a second, and viewers ignore less than two.
     milliseconds = 10 * max(2, round(100 / fps))
-    first.save(path, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
+    with replacing(Path(path)) as stream:
+        first.save(stream, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)

@@ -7,6 +7,7 @@ from typing import Unpack
 from matplotlib.figure import Figure
 
 from sdm_gym.agents import Agent
+from sdm_gym.files import replacing
 from sdm_gym.plots.curves import plot_learning_curve, plot_memory_growth
 from sdm_gym.plots.labels import coordinate_names
 from sdm_gym.plots.layout import plot_locations
@@ -44,9 +45,9 @@ def map_figure(agent: Agent, **view: Unpack[View]) -> Figure:
 def save_figures(agent: Agent, folder: Path, kind: str = "png", **view: Unpack[View]) -> list[Path]:
     """Write `curve` and `map` into the folder, and return their paths."""
     figures = {"curve": curve_figure(agent), "map": map_figure(agent, **view)}
-    folder.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():
-        figure.savefig(folder / f"{name}.{kind}", dpi=110)
+        with replacing(folder / f"{name}.{kind}") as stream:
+            figure.savefig(stream, format=kind, dpi=110)
     return [folder / f"{name}.{kind}" for name in figures]
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sdm_gym.arrays import Floats
-from sdm_gym.experiments.files import write_text
 from sdm_gym.experiments.results import Comparison
+from sdm_gym.files import write_text
 
 Series = dict[str, Floats]  # with a row for each run, where there are several
 Measurements = dict[str, dict[str, Series]]  # by study, then by architecture

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
-from sdm_gym.experiments.comparing import compare
-from sdm_gym.experiments.files import write_text
+from sdm_gym.experiments.comparing import carry_out
 from sdm_gym.experiments.pools import open_pool
 from sdm_gym.experiments.reproduce import claims, measurements, tuning
 from sdm_gym.experiments.reproduce.findings import Finding, as_table
 from sdm_gym.experiments.reproduce.protocol import FULL, Protocol, as_experiment
 from sdm_gym.experiments.tables import failure_lines
+from sdm_gym.files import claimed, replacing, write_text
+lazy from sdm_gym.experiments.reproduce.figures import FIGURES
+lazy from sdm_gym.experiments.reproduce.probes import add_probes
 
 DATA = "measurements.json"
 
@@ -27,20 +29,18 @@ def reproduce(
     With `retune`, step sizes and exploration are searched anew in `out`/tuning, in place of the
     stored ones. `workers` and `scheduler` are those of `compare`.
     """
-    from sdm_gym.experiments.reproduce.probes import add_probes  # imports numba, which is slow
-
     out, tuned = Path(out), tuning.stored_settings()
-    if retune:
+    with claimed(out):
         with open_pool(workers, scheduler) as pool:
-            tuned = tuning.tune(protocol, out / "tuning", pool, progress)
-    experiment = as_experiment(protocol, tuned)
-    comparison = compare(experiment, out, workers=workers, scheduler=scheduler, progress=progress)
-    if comparison.failures:
-        raise RuntimeError("\n".join(failure_lines(comparison)))
-    data = measurements.learning_curves(comparison)
-    add_probes(data, comparison, out, progress)
-    measurements.save(out / DATA, data)
-    return redraw(out)
+            if retune:
+                tuned = tuning.tune(protocol, out / "tuning", pool, progress)
+            comparison = carry_out(as_experiment(protocol, tuned), out, pool, progress)
+        if comparison.failures:
+            raise RuntimeError("\n".join(failure_lines(comparison)))
+        data = measurements.learning_curves(comparison)
+        add_probes(data, comparison, out, progress)
+        measurements.save(out / DATA, data)
+        return redraw(out)
 
 
 def redraw(out: str | Path) -> dict[str, list[Finding]]:
@@ -48,8 +48,6 @@ def redraw(out: str | Path) -> dict[str, list[Finding]]:
 
     Return the findings, by topic.
     """
-    from sdm_gym.experiments.reproduce.figures import FIGURES
-
     try:
         data = measurements.load(Path(out, DATA))
         findings = claims.check(data)
@@ -58,5 +56,6 @@ def redraw(out: str | Path) -> dict[str, list[Finding]]:
     sections = [f"## {topic}\n\n{as_table(rows)}" for topic, rows in findings.items()]
     write_text(Path(out, "claims.md"), "\n".join(sections))
     for number, draw in enumerate(FIGURES, 1):
-        draw(data).savefig(Path(out, f"figure{number}.png"), dpi=120)
+        with replacing(Path(out, f"figure{number}.png")) as stream:
+            draw(data).savefig(stream, format="png", dpi=120)
     return findings

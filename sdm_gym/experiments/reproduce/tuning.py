@@ -6,13 +6,13 @@ from pathlib import Path
 
 from sdm_gym.experiments.evaluation import TEST_SEED
 from sdm_gym.experiments.experiment import Experiment
-from sdm_gym.experiments.files import write_text
 from sdm_gym.experiments.pools import Pool, run_missing
 from sdm_gym.experiments.reproduce.protocol import Protocol, Settings, Study, Tuned
 from sdm_gym.experiments.results import Comparison
 from sdm_gym.experiments.store import Store
 from sdm_gym.experiments.tables import failure_lines
 from sdm_gym.experiments.tuning import FIRST_SEARCH_SEED
+from sdm_gym.files import write_text
 
 
 def stored_settings() -> Tuned:
