@@ -1,15 +1,20 @@
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
+import termios
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from sdm_gym import SDMSarsa, load
-from sdm_gym.cli import main, options
+from sdm_gym.cli import main, options, train
+from sdm_gym.files import claimed
 
 TESTS = Path(__file__).parent
 TOY = "toy_envs:Countdown-v0"
@@ -20,6 +25,7 @@ TRAIN = "train HunterPrey-v0 --steps 2k"
 def cli(tmp_path, monkeypatch, capsys):
     """Run a command line in an empty folder; return its status and all that it printed."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setattr(sys, "path", [*sys.path, str(TESTS / "experiments")])
 
     def run(line):
@@ -32,16 +38,22 @@ def cli(tmp_path, monkeypatch, capsys):
     return run
 
 
-def launch(line, **variables):
+def launch(line, output=subprocess.PIPE, **variables):
     variables["PYTHONPATH"] = os.pathsep.join([str(TESTS.parent), str(TESTS / "experiments")])
     return subprocess.Popen(
         [sys.executable, "-m", "sdm_gym", *line.split()],
         env=os.environ | variables,
-        stdout=subprocess.PIPE,
+        stdout=output,
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
     )
+
+
+def wait_for(path, process):
+    while not Path(path).exists():
+        assert process.poll() is None
+        time.sleep(0.05)
 
 
 def line_with(text, output):
@@ -97,6 +109,96 @@ def test_a_model_file_cannot_choose_a_module_to_import(cli):
     assert "--env" in output
 
 
+def test_eval_imports_the_module_of_a_run_only_if_the_user_has_named_it_here(cli):
+    assert cli(f"train {TOY} --steps 50 --episodes 2 --out run")[0] == 0
+    assert "greedy return" in launch("eval run --episodes 2").communicate()[0]
+
+    shutil.copytree("run", "foreign")
+    Path("planted.py").write_text("open('imported', 'w')")
+    Path("foreign/env_module.txt").write_text("planted")
+    status, output = cli("eval foreign")
+    assert (status, Path("imported").exists()) == (1, False)
+    assert "--env planted:Countdown-v0" in output
+
+
+def test_every_command_serves_a_simulator_that_allows_one_instance(cli):
+    for line in (
+        "train toy_envs:Solo-v0 --steps 50 --out run",
+        "train toy_envs:Solo-v0 --steps 50 --out run --resume",
+        "eval run",
+        "tune toy_envs:Solo-v0 --steps 50 --trials 1 --seeds 1 --fresh-seeds 1 --workers 1",
+    ):
+        status, output = cli(line)
+        assert status == 0, output
+    output = launch("watch run", PYTHONIOENCODING="cp1252").communicate()[0]
+    assert "\\u03bc" in output
+    assert output.count("return") == 3
+
+
+@pytest.mark.parametrize(
+    "line",
+    [TRAIN, "compare HunterPrey-v0", "tune HunterPrey-v0", "reproduce --quick"],
+)
+def test_a_folder_in_use_is_refused(cli, line):
+    with claimed(Path("busy")):
+        status, output = cli(f"{line} --out busy")
+    assert status == 1
+    assert "Another command is writing to busy" in output
+
+
+def test_checkpoints_leave_the_result_alone_and_grow_rarer_as_they_cost_more(cli, monkeypatch):
+    clock, saves, real_save = [0], [], SDMSarsa.save
+
+    def slow_save(agent, path):
+        saves.append(clock[0])
+        clock[0] += 1
+        real_save(agent, path)
+
+    def parts(agent, steps, real=SDMSarsa.learn_in_parts, **keywords):
+        for taken in real(agent, steps, range(steps), **keywords):
+            clock[0] += 1
+            yield taken
+
+    at_once = SDMSarsa("HunterPrey-v0", seed=0).learn(2000)
+    monkeypatch.setattr(train, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(SDMSarsa, "save", slow_save)
+    monkeypatch.setattr(SDMSarsa, "learn_in_parts", parts)
+    assert cli(f"{TRAIN} --out run --episodes 1")[0] == 0
+    assert saves[:3] == [2, 102, 202]
+    assert (load("run/model.zip").locations().values == at_once.locations().values).all()
+
+
+def test_a_killed_overwrite_keeps_the_earlier_model_and_can_be_resumed(cli):
+    cli(f"{TRAIN} --out run")
+    good = Path("run/model.zip").read_bytes()
+    with launch("train HunterPrey-v0 --steps 1e12 --out run --overwrite") as process:
+        wait_for("run/unfinished.zip", process)
+        process.kill()
+    assert Path("run/model.zip").read_bytes() == good
+    saved = load("run/unfinished.zip").num_timesteps
+    assert cli(f"{TRAIN} --out run --resume")[0] == 0
+    assert load("run/model.zip").num_timesteps == saved + 2000
+    assert sorted(path.name for path in Path("run").iterdir()) == [
+        "curve.png",
+        "map.png",
+        "model.zip",
+    ]
+
+
+def test_a_terminal_that_closes_saves_the_model(cli):
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    process = launch("train HunterPrey-v0 --steps 1e12 --out run", theirs)
+    os.close(theirs)
+    while not re.search(rb"\| [1-9][\d.]*k?/", os.read(ours, 1000)):  # until the bar moves
+        pass
+    os.close(ours)
+    for _ in range(2):  # from the terminal, and from the shell
+        process.send_signal(signal.SIGHUP)
+    assert process.wait() == 130
+    assert load("run/model.zip").num_timesteps > 0
+
+
 def test_train_reads_the_settings_that_tune_writes(cli):
     search = "--steps 200 --trials 1 --seeds 1 --fresh-seeds 1 --workers 1 --out t"
     assert cli(f"tune {TOY} --agent paper --set gamma=0.7 {search}")[0] == 0
@@ -105,10 +207,11 @@ def test_train_reads_the_settings_that_tune_writes(cli):
     assert (settings.gamma, settings.epsilon) == (0.7, 0.25)
 
 
-def test_ctrl_c_saves_the_model(cli):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_saves_the_model(cli, stop):
     process = launch("train HunterPrey-v0 --steps 1e12 --out run")
     assert any("%" in line and " 0/" not in line for line in process.stdout)  # the bar has moved
-    process.send_signal(signal.SIGINT)
+    process.send_signal(stop)
     output = process.communicate()[0]
     assert process.returncode == 130
     assert "Traceback" not in output
@@ -119,9 +222,7 @@ def test_ctrl_c_stops_a_comparison_and_keeps_its_finished_runs(cli):
     task = f'[[tasks]]\nenv = "{TOY}"\nagents = ["random"]\nseeds = 1\n'
     Path("e.toml").write_text(f'{task}{task}env_kwargs.trouble = "gate"')
     process = launch("compare e.toml --out out --workers 1", GATE="gate")
-    while not Path("gate").exists():
-        assert process.poll() is None
-        time.sleep(0.05)
+    wait_for("gate", process)
     os.killpg(process.pid, signal.SIGINT)  # as a terminal does
     output = process.communicate()[0]  # returns only when the worker has gone too
     assert process.returncode == 130
@@ -160,6 +261,15 @@ def test_a_failed_run_shows_in_the_status_and_the_rest_are_reported(cli):
         ("train HunterPrey-v0 --out junk.zip", "junk.zip"),
         ("train HunterPrey-v0 --resume", "--out"),
         ("train CartPole-v1 --agent paper", "radii"),
+        ("train HunterPrey-v0 --steps 100.000", "ambiguous"),
+        ("train HunterPrey-v0 --steps 100,000", "ambiguous"),
+        ("train HunterPrey-v0 --set epsilon=0,1", "a list as [0,1]"),
+        ("train HunterPrey-v0 --set learning_rate=1,5e-3", "ambiguous"),
+        ("train HunterPrey-v0 --env-set radius=0,05", "ambiguous"),
+        ("train HunterPrey-v0 --set max_size=1,000,000", "ambiguous"),
+        ("compare HunterPrey-v0 --threshold 1.000", "ambiguous"),
+        ("tune HunterPrey-v0 --seeds 100k", "10000"),
+        ("tune HunterPrey-v0 --fresh-seeds 100k", "10,000"),
         ("eval none.zip", "none.zip"),
         ("eval junk.zip", "junk.zip"),
         ("compare HunterPrey-v0 --agents sdm,pop", "did you mean 'ppo'"),
@@ -197,7 +307,9 @@ def test_a_missing_extra_gives_the_command_that_installs_it(cli, monkeypatch):
         ("None", None),
         ("valley", "valley"),
         ("0.17,0.014", [0.17, 0.014]),
-        ("[1, 2]", [1, 2]),
+        ("[0,1]", [0, 1]),
+        ("30,2,1", [30, 2, 1]),
+        ("1.125", 1.125),
         ("{net_arch=[8]}", {"net_arch": [8]}),
     ],
 )

@@ -1,7 +1,6 @@
 """Train, test and compare Sparse Distributed Memories on Gymnasium envs."""
 
 import argparse
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,10 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
+from gymnasium.error import Error
+
 from sdm_gym import __version__
+from sdm_gym.cli import terminal
 
 # A command is a module here with a docstring, `add_arguments(parser)` and `run(args) -> status`.
-# It imports what is slow inside `run`, so that `--help` is quick. A trailing underscore
+# It imports what is slow lazily, so that `--help` is quick. A trailing underscore
 # keeps a module from hiding a builtin.
 COMMANDS = ("train", "eval_", "watch", "plot", "compare", "tune", "reproduce", "list_")
 INTERRUPTED = 130
@@ -39,11 +41,10 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+@terminal.guarded()
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     sys.path.append(str(Path.cwd()))  # so that `module:Id` finds the user's file
-    # A scheduler's SIGTERM saves as much as Ctrl-C does.
-    on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say(args, f"warning: {message}")
@@ -56,8 +57,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         _say(args, _explain(error))
         return 1
-    finally:
-        signal.signal(signal.SIGTERM, on_sigterm)
 
 
 def _say(args: argparse.Namespace, message: str) -> None:
@@ -65,8 +64,6 @@ def _say(args: argparse.Namespace, message: str) -> None:
 
 
 def _explain(error: Exception) -> str:
-    from gymnasium.error import Error
-
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     worded = (ValueError, TypeError, OSError, ImportError, RuntimeError, FloatingPointError, Error)

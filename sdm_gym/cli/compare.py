@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sdm_gym.cli import options
+lazy from sdm_gym.experiments import Experiment, compare, read_settings, tables
 
 _PROTOCOL = ("seeds", "steps", "episodes")
 
@@ -23,8 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--seeds", type=options.count, help="runs of each agent (default: 10)")
     add("--steps", type=options.count, help="env steps of each run (default: 100k)")
-    add("--episodes", type=options.count, help="test episodes at each checkpoint (default: 100)")
-    add("--threshold", type=float, help="the return to time agents to (default: the env's own)")
+    options.add_episodes(parser)
+    add(
+        "--threshold",
+        type=options.number,
+        help="the return to time agents to (default: the env's own)",
+    )
     options.add_settings(parser, "--set", "a setting of one agent, such as sdm.epsilon=0.1")
     add(
         "--settings",
@@ -40,8 +45,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sdm_gym.experiments import Experiment, compare, tables
-
     if any(name.lower().endswith(".toml") for name in args.envs):
         _refuse_flags_beside_a_file(args)
         experiment, name = Experiment.from_toml(args.envs[0]), Path(args.envs[0]).stem
@@ -72,16 +75,14 @@ def _refuse_flags_beside_a_file(args: argparse.Namespace) -> None:
 
 
 def _from_flags(args: argparse.Namespace) -> dict[str, Any]:
-    from sdm_gym.experiments import read_settings
-
     names = ("sdm,cmac,random" if args.agents is None else args.agents).replace(",", " ").split()
     settings: dict[str, dict[str, Any]] = {name: {} for name in names}
     for path in args.settings:
-        tables = read_settings(path)
-        if not tables.keys() & settings.keys():
+        found = read_settings(path)
+        if not found.keys() & settings.keys():
             raise ValueError(f"{path} has no settings for any of --agents {','.join(names)}.")
-        for name in tables.keys() & settings.keys():
-            settings[name] |= tables[name]
+        for name in found.keys() & settings.keys():
+            settings[name] |= found[name]
     for target, value in args.set:
         name, _, key = target.partition(".")
         if name not in settings or not key:

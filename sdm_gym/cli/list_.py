@@ -3,6 +3,8 @@
 import argparse
 import inspect
 
+import gymnasium as gym
+
 _ROW = "{:<23}{:>11}{:>9}{:>12}  {}"
 
 
@@ -11,8 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import gymnasium as gym
-
     print(_ROW.format("id", "coordinates", "actions", "time limit", "settings, for --env-set"))
     for spec in gym.registry.values():
         if str(spec.entry_point).startswith("sdm_gym.envs."):

@@ -2,24 +2,50 @@
 
 import argparse
 import itertools
-import tempfile
+import re
 import tomllib
 from decimal import Decimal
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
 from sdm_gym.checks import MAX_EPISODES
+from sdm_gym.cli import env_module
+lazy from sdm_gym import load
+lazy from sdm_gym.experiments.presets import registered_id
+lazy from sdm_gym.experiments.store import file_name
 
 _SUFFIXES = {"k": 10**3, "m": 10**6}
+# Text that is one number in some countries, and a list or another number in others.
+_COMMA = re.compile(
+    r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?|[+-]?\d{1,3}(,\d{3})+(\.\d+)?"
+)
+_POINT = re.compile(r"[+-]?[1-9]\d{0,2}(\.000|(\.\d{3}){2,})")
+
+
+def _refuse_ambiguous(text: str, lists: bool = False) -> None:
+    if _COMMA.fullmatch(text := text.strip()) or _POINT.fullmatch(text):
+        as_list = f", and a list as [{text}]" if lists and "," in text else ""
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is ambiguous. Write numbers as 0.1 or 100000{as_list}"
+        )
+
+
+def number(text: str) -> float:
+    _refuse_ambiguous(text)
+    return float(text)
 
 
 def count(text: str) -> int:
     """A positive whole number, such as 5000, 50k, 1.5M or 1e6."""
+    _refuse_ambiguous(text)
     scale = _SUFFIXES.get(text[-1:].lower(), 1)
     try:
-        number = Decimal(text[:-1] if scale > 1 else text) * scale
-        if 0 < number < 2**62 and number == int(number):
-            return int(number)
+        value = Decimal(text[:-1] if scale > 1 else text) * scale
+        if 0 < value < 2**62 and value == int(value):
+            return int(value)
     except ArithmeticError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up, such as 20 or 50k")
@@ -42,6 +68,7 @@ def setting(text: str) -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not (name and equals):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    _refuse_ambiguous(value, lists=True)
     if value.lower() == "none":
         return name, None
     for form in (value, value.lower(), f"[{value}]"):
@@ -84,34 +111,28 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add_env_settings(parser)
 
 
+def add_episodes(parser: argparse.ArgumentParser) -> None:
+    help = "test episodes (default: from 100 to 10k, by the spread of their returns)"
+    parser.add_argument("--episodes", type=episodes, help=help)
+
+
 def open_model(args: argparse.Namespace) -> tuple[Any, str, dict[str, Any]]:
-    """The agent, env id and env settings that the arguments of `add_model` name."""
-    import gymnasium as gym
+    """The agent, env id and env settings that the arguments of `add_model` name.
 
-    from sdm_gym import load
-    from sdm_gym.experiments.presets import registered_id
-
+    The agent has an open env, which is the caller's to close.
+    """
     agent = load(args.model)
-    env_id = args.env or agent.env_id
-    # An id with a module in it would import that module, and a file must not choose what runs.
-    if env_id is None or (args.env is None and env_id not in gym.registry):
-        trained_on = f"the env {env_id!r}, which is not registered" if env_id else "no env"
-        raise ValueError(f"{args.model} names {trained_on}. Give --env ID or --env MODULE:ID.")
+    env_id = args.env or env_module.full_id(args.model, agent.env_id)
+    if module := env_id.rpartition(":")[0]:
+        import_module(module)  # so that an id without a version can be looked up
     same_env = registered_id(env_id) == agent.env_id
     env_kwargs = (dict(agent.env_kwargs or {}) if same_env else {}) | dict(args.env_set)
     agent.set_env(gym.make(env_id, **env_kwargs))  # names any mismatch of spaces
+    env_module.allow(module, registered_id(env_id))
     return agent, env_id, env_kwargs
 
 
-def make_writable_folder(folder: Path) -> None:
-    """Find out before the work, not after it, if its result cannot be saved."""
-    folder.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=folder).close()
-
-
 def default_folder(*parts: object) -> Path:
-    from sdm_gym.experiments.store import file_name
-
     return Path("runs", file_name(*parts))
 
 

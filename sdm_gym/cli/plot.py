@@ -7,6 +7,8 @@ import argparse
 from pathlib import Path
 
 from sdm_gym.cli import options
+lazy from sdm_gym import load
+lazy from sdm_gym.plots.figures import save_figures
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sdm_gym import load
-    from sdm_gym.plots.figures import save_figures
-
     agent, folder = load(args.model), args.out or args.model.parent
     written = save_figures(
         agent, folder, args.format, coordinates=args.coordinates, at=dict(args.at)
@@ -44,6 +43,6 @@ def _positions(text: str) -> list[int]:
 def _held(text: str) -> tuple[int, float]:
     position, _, value = text.partition("=")
     try:
-        return int(position), float(value)
+        return int(position), options.number(value)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not K=VALUE, such as 2=0.5") from None

@@ -7,6 +7,7 @@ import argparse
 from pathlib import Path
 
 from sdm_gym.cli import options
+lazy from sdm_gym.experiments.reproduce import FULL, QUICK, redraw, reproduce
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sdm_gym.experiments.reproduce import FULL, QUICK, redraw, reproduce
-
     out = args.out or options.default_folder("reproduce_quick" if args.quick else "reproduce")
     if args.redraw:
         findings = redraw(out)

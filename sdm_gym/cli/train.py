@@ -1,17 +1,27 @@
 """Train an agent, score it and save it.
 
-Ctrl-C stops the training and saves; --resume carries on from there.
+It saves every few seconds and on Ctrl-C; --resume carries on from the last save.
 """
 
 import argparse
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from sdm_gym.cli import options
+import gymnasium as gym
+
+from sdm_gym.cli import env_module, options
 from sdm_gym.cli.eval_ import print_scores
+from sdm_gym.files import claimed
+lazy from sdm_gym.experiments.experiment import read_settings
+lazy from sdm_gym.experiments.learners import make_agent
+lazy from sdm_gym.experiments.presets import with_presets
+lazy from sdm_gym.plots.figures import save_figures
 
 _AGENTS = ("sdm", "paper", "cmac", "cmac-paper")
+_LEAST_GAP = 2.0  # seconds between checkpoints
+_SAVING_SHARE = 0.01  # of the time, at most
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,46 +34,74 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_settings(parser, "--set", "a setting of the agent, such as epsilon=0.1")
     add("--settings", type=Path, metavar="FILE", help="the agent's settings, as `tune` writes them")
     options.add_env_settings(parser)
-    add("--episodes", type=options.episodes, default=100, help="test episodes (default: 100)")
+    options.add_episodes(parser)
     earlier = parser.add_mutually_exclusive_group().add_argument
     earlier("--resume", action="store_true", help="train the model in --out for --steps more")
-    earlier("--overwrite", action="store_true", help="replace the model in --out")
+    earlier("--overwrite", action="store_true", help="replace the model in --out, once done")
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.out and (args.out / "model.zip").exists() and not (args.resume or args.overwrite):
-        raise FileExistsError(
-            f"{args.out} holds an earlier run. Give another --out, --resume or --overwrite."
-        )
-    agent, name, env_kwargs = _earlier_agent(args) if args.resume else _new_agent(args)
-    agent.compile()
+    if args.resume:
+        _check_resume(args)
+    else:
+        agent, name, env_kwargs = _new_agent(args)
     folder = args.out or options.new_folder(args.env, name)
-    options.make_writable_folder(folder)
-
-    steps_before, started = agent.num_timesteps, time.perf_counter()
-    try:
-        agent.learn(args.steps, reset_num_timesteps=not args.resume, progress_bar=True)
-    finally:
-        seconds, steps = time.perf_counter() - started, agent.num_timesteps - steps_before
-        if steps:
-            agent.save(folder / "model.zip")
-            print(f"Saved {folder / 'model.zip'} after {agent.num_timesteps:,} steps", flush=True)
-    print_scores(agent, args.env, env_kwargs, args.episodes)
-    print(f"{'steps a second':<16}{steps / seconds:,.0f}  ({agent.loop} loop, {seconds:.2f} s)")
-
-    from sdm_gym.plots.figures import save_figures
-
-    print(f"{'pictures':<16}{', '.join(map(str, save_figures(agent, folder)))}")
+    with claimed(folder):
+        model, draft = folder / "model.zip", _draft_in(folder, args)
+        if args.resume:
+            agent, _, env_kwargs = options.open_model(argparse.Namespace(**vars(args), model=draft))
+            print(f"Resuming {draft} from {agent.num_timesteps:,} steps")
+        with agent.env:
+            agent.compile()
+            started = time.perf_counter()
+            _train(agent, args, draft, model)
+            seconds = max(time.perf_counter() - started, 1e-9)
+        print_scores(agent, args.env, env_kwargs, args.episodes)
+        speed = f"{args.steps / seconds:,.0f}  ({agent.loop} loop, {seconds:.2f} s)"
+        print(f"{'steps a second':<16}{speed}")
+        print(f"{'pictures':<16}{', '.join(map(str, save_figures(agent, folder)))}")
     return 0
 
 
+def _draft_in(folder: Path, args: argparse.Namespace) -> Path:
+    """Work in progress takes the place of the model that it continues, but of no other."""
+    model, beside = folder / "model.zip", folder / "unfinished.zip"
+    if (model.exists() or beside.exists()) and not (args.resume or args.overwrite):
+        raise FileExistsError(
+            f"{folder} holds an earlier run. Give another --out, --resume or --overwrite."
+        )
+    return beside if beside.exists() or (args.overwrite and model.exists()) else model
+
+
+def _train(agent: Any, args: argparse.Namespace, draft: Path, model: Path) -> None:
+    """Learn, with checkpoints in `draft`, and save the finished agent as `model`."""
+    module, steps_before = args.env.rpartition(":")[0], agent.num_timesteps
+    env_module.allow(module, agent.env_id)
+
+    def save(path: Path) -> str:
+        agent.save(path)
+        if path == model:
+            env_module.record(model, module)
+        return f"Saved {path} after {agent.num_timesteps:,} steps"
+
+    parts = agent.learn_in_parts(args.steps, reset_num_timesteps=not args.resume, progress_bar=True)
+    due = time.perf_counter() + _LEAST_GAP
+    try:
+        with closing(parts):
+            for _ in parts:
+                if (now := time.perf_counter()) >= due:
+                    save(draft)
+                    due = now + max(_LEAST_GAP, (time.perf_counter() - now) / _SAVING_SHARE)
+        print(save(model))
+    except BaseException:
+        if agent.num_timesteps > steps_before:
+            print(f"{save(draft)}. To carry on, give --out {draft.parent} --resume")
+        raise
+    if draft != model:
+        draft.unlink(missing_ok=True)
+
+
 def _new_agent(args: argparse.Namespace) -> tuple[Any, str, dict[str, Any]]:
-    import gymnasium as gym
-
-    from sdm_gym.experiments.experiment import read_settings
-    from sdm_gym.experiments.learners import make_agent
-    from sdm_gym.experiments.presets import with_presets
-
     name, settings = args.agent or "sdm", {}
     if args.settings:
         tables = read_settings(args.settings)
@@ -72,16 +110,13 @@ def _new_agent(args: argparse.Namespace) -> tuple[Any, str, dict[str, Any]]:
             raise ValueError(f"{args.settings} has no [{name}] table of settings.")
         settings = tables[name]
     env_kwargs = dict(args.env_set)
-    env = gym.make(args.env, **env_kwargs)
     settings = with_presets(name, args.env, env_kwargs, settings | dict(args.set))
+    env = gym.make(args.env, **env_kwargs)
     return make_agent(name, env, args.seed or 0, settings), name, env_kwargs
 
 
-def _earlier_agent(args: argparse.Namespace) -> tuple[Any, str, dict[str, Any]]:
+def _check_resume(args: argparse.Namespace) -> None:
     if args.out is None:
         raise ValueError("--resume needs --out, the folder of the run to carry on.")
     if args.agent or args.set or args.settings or args.seed is not None:
         raise ValueError("--resume keeps the model's own --agent, --seed and settings.")
-    model = argparse.Namespace(model=args.out / "model.zip", env=args.env, env_set=args.env_set)
-    agent, _, env_kwargs = options.open_model(model)
-    return agent, type(agent).__name__, env_kwargs

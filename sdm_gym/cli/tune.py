@@ -8,6 +8,8 @@ import argparse
 from pathlib import Path
 
 from sdm_gym.cli import options
+lazy from sdm_gym.experiments import tune
+lazy from sdm_gym.experiments.schema import read_toml
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--trials", type=count, default=30, help="settings to try (default: 30)")
     add("--seeds", type=count, default=2, help="runs of each trial (default: 2)")
     add("--fresh-seeds", type=count, default=5, help="runs of the winner (default: 5)")
-    add("--episodes", type=count, default=100, help="test episodes (default: 100)")
+    options.add_episodes(parser)
     options.add_settings(parser, "--set", "a setting of the agent to hold fixed")
     options.add_env_settings(parser)
     add("--space", type=Path, metavar="FILE", help="a TOML file of the ranges to search")
@@ -28,9 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sdm_gym.experiments import tune
-    from sdm_gym.experiments.schema import read_toml
-
     out = args.out or options.default_folder("tune", args.env, args.agent)
     tuning = tune(
         args.env,

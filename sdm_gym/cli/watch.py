@@ -8,7 +8,15 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
+from sdm_gym import replies
 from sdm_gym.cli import options
+from sdm_gym.files import make_writable
+lazy from sdm_gym.envs.canvas import Window
+lazy from sdm_gym.experiments.evaluation import FALLBACK_TIME_LIMIT
+lazy from sdm_gym.extras import require
+lazy from sdm_gym.plots import film, write_gif
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,12 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import gymnasium as gym
-
-    from sdm_gym.experiments.evaluation import FALLBACK_TIME_LIMIT
-    from sdm_gym.plots import film, write_gif
-
     agent, env_id, env_kwargs = options.open_model(args)
+    agent.env.close()
     usable = ["rgb_array"] if args.gif else ["rgb_array", "ansi", "human"]
     modes = [mode for mode in usable if mode in agent.env.metadata.get("render_modes", ())]
     if not modes:
@@ -33,13 +37,13 @@ def run(args: argparse.Namespace) -> int:
     if args.gif:
         if args.gif.suffix.lower() != ".gif":
             raise ValueError(f"--gif takes a name that ends in .gif, not {args.gif}")
-        options.make_writable_folder(args.gif.parent)
+        make_writable(args.gif.parent)
     if agent.env.spec.max_episode_steps is None:
         env_kwargs["max_episode_steps"] = FALLBACK_TIME_LIMIT
     env_kwargs["render_mode"] = modes[0]
 
     with gym.make(env_id, **env_kwargs) as env:
-        counted = gym.wrappers.RecordEpisodeStatistics(env, buffer_length=args.episodes)
+        counted = gym.wrappers.RecordEpisodeStatistics(_Plain(env), buffer_length=args.episodes)
         frames, fps = film(agent, counted, args.episodes, args.seed)
         if args.gif:
             write_gif(args.gif, frames, fps)
@@ -54,11 +58,15 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+class _Plain(gym.Wrapper[Any, Any, Any, Any]):
+    """Gymnasium's statistics need rewards to be plain numbers."""
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        return replies.step(self.env, action)
+
+
 def _show_in_window(frames: Iterable[Any], fps: float, title: str) -> None:
     """A window of our own keeps real time by skipping frames, and its close button works."""
-    from sdm_gym.envs.canvas import Window
-    from sdm_gym.extras import require
-
     pygame = require("pygame", "render")
     with closing(Window(title, fps)) as window:
         pygame.display.init()

@@ -1,21 +1,28 @@
-"""Score a greedy policy on fixed test starts, with all episodes in lockstep."""
+"""Score a greedy policy on fixed test starts."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from copy import deepcopy
-from itertools import count
+from itertools import batched, count
 from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
+from sdm_gym import checks, replies
 from sdm_gym.arrays import Floats
 
 TEST_SEED = 1_000_000_000  # far from the seeds that people train with
 FALLBACK_TIME_LIMIT = 1_000  # for an env that declares none: a greedy policy can loop for ever
-_MOST_SINGLE_ENVS = 100  # alive at once, since a simulator can be large
+FEWEST_EPISODES, MOST_EPISODES = 100, 10_000  # when no count is given
+_PRECISION = 0.01  # the standard error to aim for then, as a share of the mean
+_VECTOR_STEPS, _SINGLE_STEPS = 4_000_000, 20_000  # and the steps that this may cost
+_MOST_SINGLE_ENVS = 100  # open at once
+_INDEPENDENT = ("gymnasium.", "sdm_gym.")  # other envs may share one simulator, even in silence
+
+Played = tuple[Floats, int]  # each episode's return, and the steps of them all
 
 
 class Policy(Protocol):
@@ -41,22 +48,27 @@ def evaluate(
     policy: Policy,
     env_id: str,
     env_kwargs: Mapping[str, Any] | None = None,
-    episodes: int = 100,
+    episodes: int | None = None,
     seed: int = TEST_SEED,
     starts: Sequence[Sequence[float]] | Floats | None = None,
-    action_repeat: int = 1,
+    action_repeat: int | None = None,
 ) -> Floats:
     """Return the greedy policy's undiscounted return in each test episode.
 
-    The same `episodes` and `seed` give every policy the same starts. With `starts`, there is one
-    episode from each of those states instead. Each action is held for `action_repeat` steps.
+    The same `episodes` and `seed` give every policy the same starts. With no count, the spread of
+    the returns decides it. With `starts`, there is one episode from each of those states instead.
+    Each action is held for `action_repeat` steps: by default, the policy's attribute of that name.
     """
-    options = [None] * episodes if starts is None else [{"state": state} for state in starts]
-    if not options:
+    if starts is not None:
+        episodes = len(starts)
+    if episodes is not None and episodes < 1:
         raise ValueError("An evaluation needs at least one episode.")
+    if action_repeat is None:
+        action_repeat = getattr(policy, "action_repeat", 1)
+    hold = checks.whole("action_repeat", action_repeat, 1)
     kwargs = dict(env_kwargs or {})
-    with closing(gym.make(env_id, **kwargs)) as env:
-        spec, space = env.spec, env.observation_space
+    with gym.make(env_id, **kwargs) as env:
+        spec, space, maker = env.spec, env.observation_space, type(env.unwrapped).__module__
     assert spec is not None
     if spec.max_episode_steps is None:
         warnings.warn(
@@ -71,56 +83,83 @@ def evaluate(
         and not spec.additional_wrappers  # which a native vector env would skip
         and isinstance(space, gym.spaces.Box)
     ):
-        with closing(gym.make_vec(spec.id, episodes, **kwargs)) as envs:
-            return _play_vector_env(policy, envs, seed, action_repeat)
+
+        def play_together(numbers: range) -> Played:
+            with closing(gym.make_vec(spec.id, len(numbers), **kwargs)) as envs:
+                return _play_vector_env(policy, envs, seed + numbers[0], hold)
+
+        return _play_enough(play_together, episodes, _VECTOR_STEPS)
+
     kwargs["disable_env_checker"] = True
-    returns = []
-    for first in range(0, len(options), _MOST_SINGLE_ENVS):
-        batch = options[first : first + _MOST_SINGLE_ENVS]
-        with ExitStack() as stack:
-            singles = [stack.enter_context(gym.make(env_id, **kwargs)) for _ in batch]
-            returns.append(_play_single_envs(policy, singles, seed + first, batch, action_repeat))
-    return np.concatenate(returns)
+    width = _MOST_SINGLE_ENVS if maker.startswith(_INDEPENDENT) else 1
+    with ExitStack() as stack:
+        lanes = range(min(width, episodes or width))
+        singles = [stack.enter_context(gym.make(env_id, **kwargs)) for _ in lanes]
+
+        def play(numbers: range) -> Played:
+            resets = [(seed + i, None if starts is None else {"state": starts[i]}) for i in numbers]
+            batches = batched(resets, width, strict=False)
+            played = [_play_single_envs(policy, singles, batch, hold) for batch in batches]
+            return np.concatenate([each for each, _ in played]), sum(steps for _, steps in played)
+
+        return _play_enough(play, episodes, _SINGLE_STEPS)
+
+
+def _play_enough(play: Callable[[range], Played], episodes: int | None, budget: int) -> Floats:
+    """The cost is counted in steps, not seconds, so that a score repeats exactly."""
+    returns, steps = play(range(episodes or FEWEST_EPISODES))
+    while episodes is None:
+        count, tolerated = len(returns), (_PRECISION * returns.mean()) ** 2
+        if not returns.var(ddof=1) / count > tolerated:
+            break
+        # Double the count: a test after every episode would stop on a lucky streak.
+        more = range(count, min(2 * count, MOST_EPISODES, budget * count // steps))
+        if len(more) < count / 10:
+            break
+        further, cost = play(more)
+        returns, steps = np.append(returns, further), steps + cost
+    return returns
 
 
 def _play_vector_env(
     policy: Policy, envs: gym.vector.VectorEnv[Any, Any, Any], seed: int, action_repeat: int
-) -> Floats:
+) -> Played:
     observations, _ = envs.reset(seed=seed)
-    returns = np.zeros(envs.num_envs)
+    returns, steps = np.zeros(envs.num_envs), 0
     playing = np.ones(envs.num_envs, dtype=bool)
     actions = np.array(policy.predict(observations, deterministic=True)[0])
     for step in count(1):
         observations, rewards, terminated, truncated, _ = envs.step(actions)
-        returns[playing] += rewards[playing]
+        returns[playing] += replies.rewards(rewards, envs.num_envs)[playing]
+        steps += envs.num_envs
         playing &= ~(terminated | truncated)
         if not playing.any():
             break
         if step % action_repeat == 0:
             actions[playing] = policy.predict(observations[playing], deterministic=True)[0]
-    return returns
+    return returns, steps
 
 
 def _play_single_envs(
     policy: Policy,
     envs: list[gym.Env[Any, Any]],
-    seed: int,
-    options: Sequence[dict[str, Any] | None],
+    resets: Sequence[tuple[int, Any]],
     action_repeat: int,
-) -> Floats:
+) -> Played:
     """Unlike `SyncVectorEnv`, this spends nothing on an env whose episode is over."""
     space = envs[0].observation_space
-    playing = {i: env.reset(seed=seed + i, options=options[i])[0] for i, env in enumerate(envs)}
-    returns = np.zeros(len(envs))
+    playing = {i: replies.reset(envs[i], *arguments) for i, arguments in enumerate(resets)}
+    returns, steps = np.zeros(len(resets)), 0
     while playing:
         empty: Any = create_empty_array(space, len(playing))
         batch = concatenate(space, list(playing.values()), empty)
         actions, _ = policy.predict(batch, deterministic=True)
         for i, action in zip(list(playing), actions, strict=True):
             for _ in range(action_repeat):
-                playing[i], reward, terminated, truncated, _ = envs[i].step(action)
-                returns[i] += float(reward)
+                playing[i], reward, terminated, truncated, _ = replies.step(envs[i], action)
+                returns[i] += reward
+                steps += 1
                 if terminated or truncated:
                     del playing[i]
                     break
-    return returns
+    return returns, steps

@@ -1,12 +1,18 @@
-"""Carry out one run: train, and test at each checkpoint with the clocks stopped."""
+"""Carry out one run: train, keep the policy of each checkpoint, and then test them all."""
 
 import platform
 import sys
 import time
-from functools import cache, partial
+from contextlib import ExitStack
+from functools import partial
+from tempfile import TemporaryFile
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
 
 import sdm_gym
-from sdm_gym.experiments.evaluation import evaluate
+from sdm_gym.experiments.evaluation import MOST_EPISODES, evaluate
 from sdm_gym.experiments.learners import make_learner
 from sdm_gym.experiments.records import Checkpoint, Result, Run
 
@@ -26,43 +32,44 @@ class _Stopwatch:
 
 def execute(run: Run) -> Result:
     """Train and test in this process, which must be doing nothing else for the times to hold."""
-    learner = make_learner(run)
     compiling, training = _Stopwatch(), _Stopwatch()
-    compiling.start()
-    learner.compile()
-    compiling.stop()
-
-    test = partial(
-        evaluate,
-        learner,
-        run.env,
-        run.env_kwargs,
-        seed=run.test_seed,
-        action_repeat=learner.action_repeat,
-    )
-
-    @cache  # one long rollout can pass several checkpoints
-    def mean_return(steps_taken: int, episodes: int) -> float:
-        return float(test(episodes).mean())
-
-    checkpoints = []
-
-    def on_checkpoint(steps: int) -> None:
-        training.stop()
-        checkpoints.append(
-            Checkpoint(
-                steps=steps,
-                steps_taken=learner.steps_taken,
-                mean_return=round(mean_return(learner.steps_taken, run.checkpoints[steps]), 6),
-                train_seconds=round(training.cpu, 6),
-                wall_seconds=round(training.wall, 6),
-                memory_size=learner.memory_size,
+    costs: dict[int, dict[str, Any]] = {}
+    # Tests wait until the training env is closed, since a simulator may allow only one instance.
+    with TemporaryFile() as snapshots:
+        with ExitStack() as envs:
+            learner = make_learner(
+                run, lambda: envs.enter_context(gym.make(run.env, **run.env_kwargs))
             )
-        )
-        training.start()
+            compiling.start()
+            learner.compile()
+            compiling.stop()
 
-    training.start()
-    learner.train(run.checkpoints, on_checkpoint)
+            def on_checkpoint(steps: int) -> None:
+                training.stop()
+                cloudpickle.dump(learner.snapshot(), snapshots)
+                costs[steps] = {
+                    "steps_taken": learner.steps_taken,
+                    "train_seconds": round(training.cpu, 6),
+                    "wall_seconds": round(training.wall, 6),
+                    "memory_size": learner.memory_size,
+                }
+                training.start()
+
+            training.start()
+            learner.train(run.checkpoints, on_checkpoint)
+
+        snapshots.seek(0)
+        checkpoints, tested = [], None
+        for steps, episodes in run.checkpoints.items():
+            restore = cloudpickle.load(snapshots)
+            # One long rollout can pass several checkpoints.
+            if tested != (tested := (costs[steps]["steps_taken"], episodes)):
+                test = partial(evaluate, restore(), run.env, run.env_kwargs, seed=_test_seed(run))
+                returns = test(episodes)
+            mean = round(float(returns.mean()), 6)
+            checkpoints.append(
+                Checkpoint(steps=steps, mean_return=mean, episodes=len(returns), **costs[steps])
+            )
     return Result(
         run=run,
         checkpoints=checkpoints,
@@ -71,6 +78,12 @@ def execute(run: Run) -> Result:
         loop=learner.loop,
         versions=_versions(),
     )
+
+
+def _test_seed(run: Run) -> int:
+    """With no count given, each seed has its own starts, so that intervals show their luck."""
+    is_counted = all(run.checkpoints.values())
+    return run.test_seed + (0 if is_counted else run.seed % 10_000 * MOST_EPISODES)
 
 
 def _versions() -> dict[str, str]:

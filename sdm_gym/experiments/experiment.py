@@ -1,15 +1,15 @@
 """An experiment as data: tasks, the agents on each, and the runs that they stand for."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
 import gymnasium as gym
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
+from sdm_gym import replies
 from sdm_gym.checks import MAX_EPISODES, check_names
-from sdm_gym.experiments.evaluation import TEST_SEED
+from sdm_gym.experiments.evaluation import FEWEST_EPISODES, TEST_SEED
 from sdm_gym.experiments.learners import AGENTS, check_settings
 from sdm_gym.experiments.presets import with_presets
 from sdm_gym.experiments.records import Run
@@ -44,7 +44,7 @@ def _names_to_tables(agents: Any) -> Any:
 
 Seeds = Annotated[
     list[Annotated[int, Field(ge=0, lt=2**32)]],
-    Field(min_length=1),
+    Field(min_length=1, max_length=MAX_SEEDS),
     BeforeValidator(_count_to_list),
     AfterValidator(_distinct),
 ]
@@ -71,7 +71,7 @@ class _Protocol(Table):
     agents: Agents = Field(default_factory=dict)
     steps: PositiveInt = 100_000
     seeds: Seeds = Field(default_factory=lambda: list(range(10)))
-    episodes: Episodes = 100  # at the targets and at the end
+    episodes: Episodes | None = None  # at the targets and at the end; by default, enough
     curve_episodes: Episodes | None = None  # at the other checkpoints, if fewer will do
     targets: list[PositiveInt] = Field(default_factory=list)  # steps to tabulate
     checkpoints: list[PositiveInt] | None = None  # by default, about 25 on a geometric ladder
@@ -92,21 +92,22 @@ class Task(_Protocol):
         keywords = ", ".join(f"{key}={value}" for key, value in self.env_kwargs.items())
         return self.name or (f"{self.env} ({keywords})" if keywords else self.env)
 
-    def episodes_by_checkpoint(self, agent: Agent) -> dict[int, int]:
+    def episodes_by_checkpoint(self, agent: Agent) -> dict[int, int | None]:
         steps = agent.steps or self.steps
         ladder = [rung * 10**power for power in range(len(str(steps))) for rung in _LADDER]
         curve = [s for s in ladder if s >= steps / 100]
         for given in (self.checkpoints, agent.checkpoints):
             curve = curve if given is None else given
-        episodes = dict.fromkeys(curve, self.curve_episodes or self.episodes)
+        along_the_curve = self.curve_episodes or self.episodes or FEWEST_EPISODES
+        episodes: dict[int, int | None] = dict.fromkeys(curve, along_the_curve)
         episodes |= dict.fromkeys([*self.targets, steps], self.episodes)
         return {s: episodes[s] for s in sorted(episodes) if s <= steps}
 
     def check_env(self) -> None:
         """Raise now what every run of this task would."""
-        with closing(gym.make(self.env, **self.env_kwargs)) as env:
+        with gym.make(self.env, **self.env_kwargs) as env:
             for state in self.final_starts.values():
-                env.reset(options={"state": state})
+                replies.reset(env, options={"state": state})
 
 
 class Entry(NamedTuple):

@@ -1,10 +1,12 @@
 """The agents that an experiment can name, behind one interface."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from importlib.util import find_spec
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import gymnasium as gym
 
@@ -13,9 +15,10 @@ from sdm_gym.checks import check_names
 from sdm_gym.experiments.evaluation import Policy, RandomPolicy
 from sdm_gym.experiments.records import Run
 from sdm_gym.extras import require
-
-if TYPE_CHECKING:
-    from sdm_gym.agents import Agent
+lazy from sdm_gym.agents import Agent
+lazy from sdm_gym.envs.heuristic import HeuristicSwimmer
+lazy from sdm_gym.envs.swimmer import SwimmerEnv
+lazy from sdm_gym.experiments import sb3
 
 OWN_AGENTS = ("sdm", "paper", "cmac", "cmac-paper")
 SB3_AGENTS = ("dqn", "ppo", "a2c")
@@ -23,7 +26,7 @@ FIXED_POLICIES = ("random", "heuristic")
 AGENTS = OWN_AGENTS + SB3_AGENTS + FIXED_POLICIES
 
 
-class Learner(Policy, Protocol):
+class Learner(Protocol):
     @property
     def steps_taken(self) -> int: ...
 
@@ -33,21 +36,18 @@ class Learner(Policy, Protocol):
     @property
     def loop(self) -> str: ...
 
-    @property
-    def action_repeat(self) -> int:
-        """How long a test must hold each action."""
+    def snapshot(self) -> Callable[[], Policy]:
+        """What to pickle, and call later, for the policy as it is now. It holds no env."""
 
     def compile(self) -> None: ...
 
     def train(self, checkpoints: Iterable[int], on_checkpoint: Callable[[int], None]) -> None: ...
 
 
-def make_learner(run: Run) -> Learner:
+def make_learner(run: Run, open_env: Callable[[], gym.Env[Any, Any]]) -> Learner:
     if run.agent in SB3_AGENTS:
-        from sdm_gym.experiments.sb3 import SB3Learner
-
-        return SB3Learner(run)
-    env = gym.make(run.env, **run.env_kwargs)
+        return sb3.SB3Learner(run, open_env)
+    env = open_env()
     if run.agent in OWN_AGENTS:
         return _OwnLearner(make_agent(run.agent, env, run.seed, run.settings))
     if run.agent == "random":
@@ -60,6 +60,14 @@ def make_agent(agent: str, env: gym.Env[Any, Any], seed: int, settings: Mapping[
     check_settings(agent, settings)
     kind = _class_of(agent)
     return (kind.paper if agent.endswith("paper") else kind)(env, seed=seed, **settings)
+
+
+def learn_through(agent: Agent, checkpoints: Iterable[int]) -> Iterator[int]:
+    """Pause at each checkpoint of one `learn`, so that schedules span the whole run."""
+    pending = list(checkpoints)
+    for taken in agent.learn_in_parts(pending[-1], tuple(pending)):
+        while pending and pending[0] <= taken:
+            yield pending.pop(0)
 
 
 def check_installed(agent: str) -> None:
@@ -89,8 +97,6 @@ def _defaults(agent: str) -> dict[str, Any]:
         source: Any = kind.PAPER if agent.endswith("paper") else kind.DEFAULT
         others = {"verbose": 0, "tensorboard_log": None}
     elif agent in SB3_AGENTS:
-        from sdm_gym.experiments import sb3
-
         source, others = sb3.ALGORITHMS[agent], sb3.SETUP_DEFAULTS
     else:
         source = _heuristic
@@ -104,20 +110,14 @@ def _class_of(agent: str) -> type[Agent]:
 
 
 def _heuristic(env: gym.Env[Any, Any], width: float = 1.0) -> Policy:
-    from sdm_gym.envs.heuristic import HeuristicSwimmer
-    from sdm_gym.envs.swimmer import SwimmerEnv
-
     if not isinstance(env.unwrapped, SwimmerEnv) or env.action_space != gym.spaces.Discrete(2):
         raise ValueError("The heuristic steers only Swimmer2Link-v0, with discrete torques.")
     return HeuristicSwimmer(width)
 
 
 class _OwnLearner:
-    action_repeat = 1  # a user of `predict` asks it at every step
-
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
-        self.predict = agent.predict
         self.compile = agent.compile
 
     @property
@@ -132,19 +132,24 @@ class _OwnLearner:
     def loop(self) -> str:
         return str(self._agent.loop)
 
+    def snapshot(self) -> Callable[[], Policy]:
+        self._agent.save(file := io.BytesIO())
+        return partial(sdm_gym.load, file)
+
     def train(self, checkpoints: Iterable[int], on_checkpoint: Callable[[int], None]) -> None:
-        for steps in checkpoints:
-            self._agent.learn(steps - self.steps_taken, reset_num_timesteps=False)
+        for steps in learn_through(self._agent, checkpoints):
             on_checkpoint(steps)
 
 
 class _FixedPolicy:
     steps_taken = memory_size = 0
-    action_repeat = 1
     loop = "none"
 
     def __init__(self, policy: Policy) -> None:
-        self.predict = policy.predict
+        self._policy = policy
+
+    def snapshot(self) -> Callable[[], Policy]:
+        return lambda: self._policy
 
     def compile(self) -> None:
         pass

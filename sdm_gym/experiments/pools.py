@@ -4,20 +4,23 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing, contextmanager
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import loky
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from tqdm import tqdm
 
 from sdm_gym.experiments.execution import execute
 from sdm_gym.experiments.learners import SB3_AGENTS, check_installed
+from sdm_gym.experiments.presets import registered_id
 from sdm_gym.experiments.records import Failure, Result, Run
 from sdm_gym.experiments.store import Store
 from sdm_gym.extras import require
+from sdm_gym.files import make_writable
 
 Outcome = Result | Failure
 Pool = Callable[[Sequence[Run]], Generator[Outcome]]  # yields runs as they finish
@@ -29,17 +32,21 @@ _ONE_RUN_AT_A_TIME = threading.Lock()
 def run_missing(
     runs: Sequence[Run], store: Store, pool: Pool, progress: bool = False
 ) -> dict[str, Outcome]:
-    """Return each run's outcome by its key. Carry out those not in `store`, and store each."""
+    """Return each run's outcome by its key. Carry out and store those that `store` lacks."""
     by_key = {run.key: run for run in runs}
-    outcomes: dict[str, Outcome] = {
-        key: result for key, run in by_key.items() if (result := store.get(run))
-    }
+    outcomes: dict[str, Outcome] = {}
+    for key, run in by_key.items():
+        code, result = store.code(run), store.get(run)
+        if result and result.code == code:
+            outcomes[key] = result
     missing = [run for key, run in by_key.items() if key not in outcomes]
     for agent in {run.agent for run in missing}:
         check_installed(agent)
     # The slowest go first, so that no core waits long for another at the end.
     missing.sort(key=lambda run: (run.agent not in SB3_AGENTS, -max(run.checkpoints)))
-    store.folder.mkdir(parents=True, exist_ok=True)
+    make_writable(store.folder)
+    for run in missing:
+        store.retire(run)
     bar = tqdm(total=len(by_key), initial=len(outcomes), unit="run", disable=not progress)
     with bar, closing(pool(missing)) as finished:
         for outcome in finished:
@@ -75,7 +82,7 @@ class _Processes:
         waiting = list(reversed(runs))
         while waiting or self._busy:
             while waiting and len(self._busy) < self._workers:
-                executor, run = self._idle.pop() if self._idle else self._start(), waiting.pop()
+                executor, run = self._free_worker(), waiting.pop()
                 self._busy[executor.submit(_attempt, run, _registration(run))] = executor, run
             for future in wait(self._busy, return_when=FIRST_COMPLETED).done:
                 executor, run = self._busy.pop(future)
@@ -86,8 +93,11 @@ class _Processes:
                     executor.shutdown(kill_workers=True)
                     yield _failure(run, error)
 
-    @staticmethod
-    def _start() -> Any:
+    def _free_worker(self) -> Any:
+        while self._idle:
+            with suppress(BrokenExecutor):  # it may have died while idle
+                (executor := self._idle.pop()).submit(int).result()
+                return executor
         return loky.ProcessPoolExecutor(
             max_workers=1,
             env=_ONE_THREAD,
@@ -125,7 +135,15 @@ class _Cluster:
 
 def _registration(run: Run) -> EnvSpec | None:
     """A worker has not run the user's own `gym.register`, so the registration goes along."""
-    return gym.registry.get(run.env)
+    if run.env.rpartition(":")[0] not in ("", "__main__"):
+        return None  # the worker imports the module
+    spec = gym.spec(registered_id(run.env))
+    in_script: dict[str, Any] = {  # these can travel only as objects
+        name: load_env_creator(maker)
+        for name in ("entry_point", "vector_entry_point")
+        if isinstance(maker := getattr(spec, name), str) and maker.startswith("__main__:")
+    }
+    return replace(spec, **in_script)
 
 
 def _attempt(run: Run, registration: EnvSpec | None) -> Outcome:
@@ -133,7 +151,7 @@ def _attempt(run: Run, registration: EnvSpec | None) -> Outcome:
     with _ONE_RUN_AT_A_TIME:
         try:
             if registration is not None:
-                gym.registry[run.env] = registration
+                gym.registry[registration.id] = registration
             return execute(run)
         except Exception as error:
             return _failure(run, error)

@@ -12,14 +12,14 @@ class _Record(BaseModel):
 
 
 class Run(_Record):
-    """Everything that decides the outcome of training one agent with one seed."""
+    """All but the code that decides the outcome of training one agent with one seed."""
 
     env: str
     env_kwargs: dict[str, Any]
     agent: str
     settings: dict[str, Any]
     seed: int
-    checkpoints: dict[int, int]  # steps of training, ascending -> test episodes
+    checkpoints: dict[int, int | None]  # steps of training, ascending -> test episodes, if set
     test_seed: int
     final_starts: dict[str, list[float]]  # named states, each tested after the last checkpoint
 
@@ -36,6 +36,7 @@ class Checkpoint(_Record):
     steps: int
     steps_taken: int  # more than `steps` for an agent that learns from whole rollouts
     mean_return: float
+    episodes: int | None = None  # that the mean is over
     train_seconds: float  # CPU time
     wall_seconds: float
     memory_size: int  # locations, tiles or network parameters
@@ -50,6 +51,7 @@ class Result(_Record):
     compile_seconds: float
     loop: str
     versions: dict[str, str]
+    code: str = ""  # its fingerprint
 
 
 class Failure(_Record):

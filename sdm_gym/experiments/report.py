@@ -28,8 +28,9 @@ pre { background: #f6f8fa; padding: 1rem; overflow-x: auto }
 mark { display: block; background: #ffebe9; padding: 0.4rem 0.8rem; margin: 0.3rem 0 }
 """
 _METHOD = (
-    "A run's score is the mean over test episodes of its greedy policy, from the same starts for "
-    "all agents. Curves and scores are interquartile means over seeds; bands and brackets are 95% "
+    "A run's score is the mean over test episodes of its greedy policy. Agents share their starts; "
+    "so do seeds if the experiment sets `episodes`, and intervals then omit the starts' luck. "
+    "Curves and scores are interquartile means over seeds; bands and brackets are 95% "
     "bootstrap intervals, which are too narrow below about five seeds. Seconds are CPU time on one "
     "thread, without testing or compiling. A run that never reached the threshold counts as "
     'needing more than it was given, and ">" marks a figure that is therefore only a bound. '

@@ -11,6 +11,7 @@ import numpy as np
 
 from sdm_gym.arrays import Floats
 from sdm_gym.experiments import statistics
+from sdm_gym.experiments.evaluation import FEWEST_EPISODES
 from sdm_gym.experiments.experiment import Experiment, Task
 from sdm_gym.experiments.learners import FIXED_POLICIES, SB3_AGENTS
 from sdm_gym.experiments.presets import registered_id
@@ -100,6 +101,12 @@ class TaskResults:
         return statistics.least([self.median_cost(peer) for peer in peers]) / self.median_cost(name)
 
 
+def _with_fewest_episodes(run: Run) -> Run:
+    """Where an experiment gives no count, a stored run with this one serves too."""
+    counts = {steps: episodes or FEWEST_EPISODES for steps, episodes in run.checkpoints.items()}
+    return run.model_copy(update={"checkpoints": counts})
+
+
 @dataclass(frozen=True)
 class Comparison:
     """The results of exactly one experiment's runs, by task label and then by agent name."""
@@ -111,12 +118,13 @@ class Comparison:
 
     @classmethod
     def load(cls, experiment: Experiment | str | Path, folder: str | Path) -> Comparison:
-        """Read what `compare` has stored so far, without running anything."""
+        """Read what `compare` has stored so far, whatever code made it, and run nothing."""
         if not isinstance(experiment, Experiment):
             experiment = Experiment.from_toml(experiment)
         store = Store(Path(folder))
-        stored = (store.get(run) for entry in experiment.entries() for run in entry.runs)
-        return cls.gather(experiment, {result.run.key: result for result in stored if result})
+        runs = (run for entry in experiment.entries() for run in entry.runs)
+        stored = {run.key: store.get(run) or store.get(_with_fewest_episodes(run)) for run in runs}
+        return cls.gather(experiment, {key: result for key, result in stored.items() if result})
 
     @classmethod
     def gather(cls, experiment: Experiment, outcomes: Mapping[str, Result | Failure]) -> Comparison:

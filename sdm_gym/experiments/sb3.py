@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from sdm_gym import checks, replies
+from sdm_gym.experiments.evaluation import Policy
 from sdm_gym.experiments.records import Run
 from sdm_gym.extras import require
 
@@ -25,29 +28,42 @@ class HoldActions(gym.Wrapper[Any, Any, Any, Any]):
         self.repeat = repeat
         self.steps_taken = 0
 
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        return replies.reset(self.env, seed, options), {}
+
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         total = 0.0
         for _ in range(self.repeat):
-            observation, reward, terminated, truncated, info = self.env.step(action)
+            observation, reward, terminated, truncated, info = replies.step(self.env, action)
             self.steps_taken += 1
-            total += float(reward)
+            total += reward
             if terminated or truncated:
                 break
         return observation, total, terminated, truncated, info
 
 
+class _Trained(NamedTuple):
+    network: Any
+    normalizer: Any
+    action_repeat: int
+
+    def predict(self, observation: Any, /, *, deterministic: bool) -> tuple[Any, Any]:
+        if self.normalizer is not None:
+            observation = self.normalizer.normalize_obs(observation)
+        return self.network.predict(observation, deterministic=deterministic)[0], None
+
+
 class SB3Learner:
     loop = "python"
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, open_env: Callable[[], gym.Env[Any, Any]]) -> None:
         torch.set_num_threads(1)
         settings: dict[str, Any] = SETUP_DEFAULTS | run.settings
-        self.action_repeat = settings.pop("action_repeat")
+        self.action_repeat = checks.whole("action_repeat", settings.pop("action_repeat"), 1)
         # The zoo's schedules are tuned for its own length of run, so a shorter run stops early.
         self._horizon = max(settings.pop("n_timesteps"), *run.checkpoints)
-        self._envs = [gym.make(run.env, **run.env_kwargs) for _ in range(settings.pop("n_envs"))]
-        if self.action_repeat > 1:
-            self._envs = [HoldActions(env, self.action_repeat) for env in self._envs]
+        lanes = range(settings.pop("n_envs"))
+        self._envs = [HoldActions(open_env(), self.action_repeat) for _ in lanes]
         envs = sb3.common.vec_env.DummyVecEnv([lambda env=env: env for env in self._envs])
         if normalize := settings.pop("normalize"):
             options = normalize if isinstance(normalize, dict) else {}
@@ -56,6 +72,8 @@ class SB3Learner:
         for name in ("learning_rate", "clip_range", "clip_range_vf"):
             if isinstance(settings.get(name), str):
                 settings[name] = _linear_schedule(name, settings[name])
+        if isinstance(settings.get("train_freq"), list):  # TOML and JSON have no tuples
+            settings["train_freq"] = tuple(settings["train_freq"])
         network = settings["policy_kwargs"] = dict(settings.get("policy_kwargs", {}))
         if "activation_fn" in network:
             network["activation_fn"] = getattr(torch.nn, network["activation_fn"])
@@ -65,9 +83,7 @@ class SB3Learner:
 
     @property
     def steps_taken(self) -> int:
-        if self.action_repeat == 1:
-            return int(self.model.num_timesteps)
-        return sum(env.get_wrapper_attr("steps_taken") for env in self._envs)
+        return sum(env.steps_taken for env in self._envs)
 
     @property
     def memory_size(self) -> int:
@@ -77,10 +93,9 @@ class SB3Learner:
     def compile(self) -> None:
         pass
 
-    def predict(self, observation: Any, /, *, deterministic: bool) -> tuple[Any, Any]:
-        if (normalizer := self.model.get_vec_normalize_env()) is not None:
-            observation = normalizer.normalize_obs(observation)
-        return self.model.predict(observation, deterministic=deterministic)[0], None
+    def snapshot(self) -> Callable[[], Policy]:
+        normalizer = self.model.get_vec_normalize_env()  # which is pickled without its envs
+        return partial(_Trained, self.model.policy, normalizer, self.action_repeat)
 
     def train(self, checkpoints: Iterable[int], on_checkpoint: Callable[[int], None]) -> None:
         """One `learn`, paused after the first update that has seen each checkpoint's steps."""

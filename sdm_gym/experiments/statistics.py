@@ -40,7 +40,9 @@ class Bounds(NamedTuple):
     high: float
 
     def __truediv__(self, other: Bounds) -> Bounds:
-        return Bounds(self.low / other.high, self.high / other.low if other.low else math.inf)
+        """A time of 0 is one too short for the clock, and sets no bound."""
+        low = self.low / other.high if other.high else 0.0
+        return Bounds(low, self.high / other.low if self.high and other.low else math.inf)
 
     def __str__(self) -> str:
         if self.low == self.high:

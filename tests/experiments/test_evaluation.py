@@ -1,9 +1,11 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from toy_envs import COUNTDOWN
+from toy_envs import COUNTDOWN, SHARED, SOLO
 
+from sdm_gym import SDMSarsa
 from sdm_gym.experiments import RandomPolicy, evaluate
+from sdm_gym.plots import film
 
 
 class Rule:
@@ -16,6 +18,8 @@ class Rule:
 
 
 ODD = Rule(lambda x: x[:, 0] % 2)
+SLOW_POLE = "PoleWithoutVectorEnv-v0"
+gym.register(SLOW_POLE, gym.spec("CartPole-v1").entry_point, max_episode_steps=500)
 
 
 def play(policy, env_id, seed, repeat):
@@ -32,13 +36,41 @@ def play(policy, env_id, seed, repeat):
 @pytest.mark.parametrize("repeat", [1, 3])
 @pytest.mark.parametrize(
     ("env_id", "policy"),
-    [(COUNTDOWN, ODD), ("HunterPrey-v0", Rule(lambda x: x[:, 1] > 0))],
-    ids=["single envs", "our task"],
+    [
+        (COUNTDOWN, ODD),
+        ("Acrobot-v1", Rule(lambda x: 2 * (x[:, 5] > 0))),
+        ("HunterPrey-v0", Rule(lambda x: x[:, 1] > 0)),
+    ],
+    ids=["one env", "single envs", "our task"],
 )
 def test_lockstep_equals_one_episode_at_a_time(env_id, policy, repeat):
     returns = evaluate(policy, env_id, episodes=120, seed=7, action_repeat=repeat)
     assert returns.tolist() == [play(policy, env_id, 7 + i, repeat) for i in range(120)]
     assert len(set(returns)) > 1
+
+
+@pytest.mark.parametrize("env_id", [SOLO, SHARED])
+def test_an_env_that_cannot_have_company_scores_as_one_that_can(env_id):
+    assert evaluate(ODD, env_id).tolist() == evaluate(ODD, COUNTDOWN).tolist()
+
+
+def test_an_agent_is_scored_and_filmed_with_its_actions_held():
+    agent = SDMSarsa("Swimmer2Link-v0", seed=0).learn(20_000)
+    [held] = evaluate(agent, "Swimmer2Link-v0", episodes=1, seed=7)
+    assert held == pytest.approx(play(agent, "Swimmer2Link-v0", 7, 15))
+    assert held != pytest.approx(evaluate(agent, "Swimmer2Link-v0", None, 1, 7, action_repeat=1)[0])
+    env = gym.wrappers.RecordEpisodeStatistics(gym.make("Swimmer2Link-v0"))
+    env.render = lambda: None
+    list(film(agent, env, seed=7)[0])
+    assert env.return_queue[0] == pytest.approx(held)
+
+
+def test_with_no_count_the_spread_decides_it_within_a_bound():
+    assert len(evaluate(Rule(lambda x: 0 * x[:, 0]), COUNTDOWN)) == 100  # all returns are 0
+    returns = evaluate(ODD, COUNTDOWN)  # 1, 1, 2, 2 or 3: an error of 1% takes 1,728 episodes
+    assert returns.tolist() == evaluate(ODD, COUNTDOWN, episodes=3200).tolist()
+    noisy = RandomPolicy(gym.make("CartPole-v1"))  # it would take 3,000 episodes of 22 steps
+    assert 10_000 < evaluate(noisy, SLOW_POLE).sum() < 22_000
 
 
 def test_a_native_vector_env_stops_counting_when_an_episode_ends():

@@ -81,7 +81,7 @@ def test_checkpoints_are_close_on_a_log_scale_and_full_at_the_targets():
     checkpoints = entry.runs[0].checkpoints
     assert min(checkpoints) == 350
     assert all(1 < later / earlier < 1.34 for earlier, later in pairwise(checkpoints))
-    assert [steps for steps, episodes in checkpoints.items() if episodes == 100] == [777, 33_000]
+    assert [steps for steps, episodes in checkpoints.items() if episodes is None] == [777, 33_000]
 
 
 def test_settings_must_be_plain_data():

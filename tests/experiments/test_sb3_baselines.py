@@ -9,7 +9,7 @@ import yaml
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
-from toy_envs import COUNTDOWN
+from toy_envs import COUNTDOWN, SOLO
 
 from sdm_gym.experiments import Experiment
 from sdm_gym.experiments.execution import execute
@@ -83,8 +83,8 @@ def test_tests_along_the_way_leave_the_weights_of_a_plain_learn(
     if agent == "ppo":
         settings |= {"batch_size": 64, "n_epochs": 2}
     run = run_of(env, agent, 200, [10, 100], **settings)
-    learner = make_learner(run)
-    monkeypatch.setattr("sdm_gym.experiments.execution.make_learner", lambda run: learner)
+    learner = make_learner(run, lambda: gym.make(env))
+    monkeypatch.setattr("sdm_gym.experiments.execution.make_learner", lambda *_: learner)
     result = execute(run)
     assert [point.steps_taken for point in result.checkpoints] == steps_taken
     torch.testing.assert_close(
@@ -97,6 +97,18 @@ def test_a_held_action_sums_rewards_and_stops_with_the_episode():
     env.reset(options={"state": [5]})
     assert [env.step(1)[1:3] for _ in range(2)] == [(3, False), (2, True)]
     assert env.steps_taken == 5
+
+
+def test_dqn_takes_a_list_as_train_freq_and_a_reward_in_an_array():
+    run = run_of(SOLO, "dqn", 30, [], train_freq=[1, "episode"], learning_starts=5)
+    assert execute(run).checkpoints[-1].steps_taken >= 30
+
+
+def test_a_checkpoint_scores_the_network_and_normalizer_of_its_own_time():
+    settings = {"normalize": True, "n_timesteps": 300}
+    longer, shorter = (run_of("CartPole-v1", "a2c", steps, [80], **settings) for steps in (280, 80))
+    first, last = (point.mean_return for point in execute(longer).checkpoints)
+    assert execute(shorter).checkpoints[0].mean_return == first != last
 
 
 def test_steps_are_the_envs_own_when_actions_are_held():

@@ -53,3 +53,8 @@ def test_one_seed_claims_no_interval():
 )
 def test_a_ratio_claims_no_more_than_censored_runs_show(theirs, ours, ratio):
     assert str(theirs / ours) == ratio
+
+
+def test_a_time_of_zero_gives_no_ratio():
+    zero, one = Bounds(0.0, 0.0), Bounds(1.0, 1.0)
+    assert {str(a / b) for a, b in [(one, zero), (zero, one), (zero, zero)]} == {"unknown"}

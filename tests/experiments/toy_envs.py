@@ -3,6 +3,7 @@
 import os
 import time
 from pathlib import Path
+from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -36,6 +37,38 @@ class Countdown(gym.Env):
         return np.float32([self.left]), self.pay * int(action), bool(self.left == 0), False, {}
 
 
+class Solo(Countdown):
+    """A simulator that allows one open instance, and whose reward is an array."""
+
+    metadata: ClassVar = {"render_modes": ["ansi"], "render_fps": 1000}
+    is_open = False
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+        if Solo.is_open:
+            raise RuntimeError("the simulator is in use")
+        Solo.is_open, self.render_mode = True, render_mode
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, np.array([reward]), *rest
+
+    def render(self):
+        return "\N{GREEK SMALL LETTER MU}"
+
+    def close(self):
+        Solo.is_open = False
+
+
+class Shared(Countdown):
+    """All instances count down together, and nothing says so."""
+
+    state: ClassVar = {}
+    left = property(lambda self: self.state["left"], lambda self, n: self.state.update(left=n))
+
+
+gym.register("Solo-v0", f"{__name__}:Solo", max_episode_steps=10, disable_env_checker=True)
+gym.register("Shared-v0", f"{__name__}:Shared", max_episode_steps=10)
 gym.register("Countdown-v0", f"{__name__}:Countdown", max_episode_steps=10)
 gym.register("Unlimited-v0", f"{__name__}:Countdown", kwargs={"trouble": "endless"})
-COUNTDOWN = f"{__name__}:Countdown-v0"
+COUNTDOWN, SOLO, SHARED = (f"{__name__}:{name}-v0" for name in ("Countdown", "Solo", "Shared"))

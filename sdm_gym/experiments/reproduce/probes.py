@@ -1,7 +1,7 @@
 """Measure what a stored run leaves out. A seed fixes a run, so a probe can train it again."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,13 @@ from sdm_gym.approximators.memory import Placement
 from sdm_gym.arrays import Floats
 from sdm_gym.envs.heuristic import HeuristicSwimmer
 from sdm_gym.experiments.evaluation import Policy, evaluate
+from sdm_gym.experiments.fingerprint import digest, fingerprint
+from sdm_gym.experiments.learners import learn_through
 from sdm_gym.experiments.records import Run
 from sdm_gym.experiments.reproduce.measurements import Measurements, Series, load, save
 from sdm_gym.experiments.reproduce.protocol import COARSE, FORWARD, VERTICAL, WIDTHS
 from sdm_gym.experiments.results import Comparison
-from sdm_gym.experiments.store import file_name
+from sdm_gym.experiments.store import Store, file_name
 
 Probe = Callable[[Run], Series]
 MAPPED_MOVES = 3_000
@@ -38,12 +40,13 @@ def _train_to(agent: SDMSarsa, steps: int) -> SDMSarsa:
 
 
 def _test(policy: Policy, run: Run, **starts: Any) -> Floats:
-    episodes = max(run.checkpoints.values())
+    episodes = run.checkpoints[max(run.checkpoints)]
     return evaluate(policy, run.env, run.env_kwargs, episodes, run.test_seed, **starts)
 
 
-def _curve(agent: SDMSarsa, run: Run, checkpoints: Sequence[int], **starts: Any) -> Floats:
-    return np.array([_test(_train_to(agent, s), run, **starts).mean() for s in checkpoints])
+def _curve(agent: SDMSarsa, run: Run, **starts: Any) -> Floats:
+    stops = learn_through(agent, run.checkpoints)
+    return np.array([_test(agent, run, **starts).mean() for _ in stops])
 
 
 def _forward_addresses(agent: SDMSarsa) -> Floats:
@@ -110,27 +113,28 @@ class _UnspacedSarsa(SDMSarsa):
 def unspaced(run: Run) -> Series:
     """The same run without Eq. 5, so that locations may lie as close as they like."""
     agent = _agent(run, _UnspacedSarsa)
-    returns = _curve(agent, run, list(run.checkpoints))
+    returns = _curve(agent, run)
     return {"returns": returns, "sizes": np.array([agent.memory_size], np.float64)}
 
 
 def refinement(run: Run) -> Series:
     """Begin with coarse radii, narrow them to those of the run at its middle test, and go on."""
-    agent, checkpoints = _agent(run, radii=COARSE), list(run.checkpoints)
-    middle = len(checkpoints) // 2
-    coarse = _curve(agent, run, checkpoints[:middle])
-    agent.refine(run.settings["radii"])
-    at_once = _test(agent, run).mean()
-    fine = _curve(agent, run, checkpoints[middle:])
+    agent, middle = _agent(run, radii=COARSE), len(run.checkpoints) // 2
+    returns = []
+    for _ in learn_through(agent, run.checkpoints):
+        returns.append(_test(agent, run).mean())
+        if len(returns) == middle:
+            agent.refine(run.settings["radii"])
+            at_once = _test(agent, run).mean()
     return {
-        "returns": np.append(coarse, fine),
-        "before and after": np.array([coarse[-1], at_once]),
+        "returns": np.array(returns),
+        "before and after": np.array([returns[middle - 1], at_once]),
         "sizes": np.array([agent.memory_size], np.float64),
     }
 
 
 def from_vertical(run: Run) -> Series:
-    return {"vertical": _curve(_agent(run), run, list(run.checkpoints), starts=[VERTICAL])}
+    return {"vertical": _curve(_agent(run), run, starts=[VERTICAL])}
 
 
 def heuristic_sweep(run: Run) -> Series:
@@ -157,12 +161,21 @@ def _on_equal_terms(run: Run) -> Run:
 def add_probes(data: Measurements, comparison: Comparison, out: Path, progress: bool) -> None:
     """Complete `data`. Each probe is stored in `out`, as runs are."""
     bar = tqdm(desc="probes", unit="run", disable=not progress)
+    store = Store(out)
+    source = (
+        Path(__file__).read_bytes(),
+        fingerprint("heuristic", "Swimmer2Link-v0"),
+        COARSE,
+        VERTICAL,
+        WIDTHS,
+    )
 
     def runs(study: str, label: str) -> list[Run]:
         return [result.run for result in comparison.tasks[study].agents[label].results]
 
     def once(probe: Probe, run: Run) -> Series:
-        path = out / "runs" / f"{file_name(probe.__name__, run.seed, run.key)}.json"
+        key = digest(run.key, store.code(run), source)
+        path = store.folder / f"{file_name(probe.__name__, run.seed, key)}.json"
         if not path.exists():
             save(path, probe(run))
         bar.update()
