@@ -3,6 +3,7 @@
 import signal
 import threading
 import traceback
+import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import closing, contextmanager, suppress
@@ -76,22 +77,30 @@ class _Processes:
     def __init__(self, workers: int | None) -> None:
         self._workers = workers or loky.cpu_count()
         self._idle: list[Any] = []
-        self._busy: dict[Future[Outcome], tuple[Any, Run]] = {}
+        self._busy: dict[Future[Outcome], tuple[Any, Run, bool]] = {}
 
     def __call__(self, runs: Sequence[Run]) -> Generator[Outcome]:
         waiting = list(reversed(runs))
         while waiting or self._busy:
             while waiting and len(self._busy) < self._workers:
                 executor, run = self._free_worker(), waiting.pop()
-                self._busy[executor.submit(_attempt, run, _registration(run))] = executor, run
+                future = executor.submit(_attempt, run, _registration(run))
+                self._busy[future] = executor, run, self._workers == 1
             for future in wait(self._busy, return_when=FIRST_COMPLETED).done:
-                executor, run = self._busy.pop(future)
-                if (error := future.exception()) is None:
-                    self._idle.append(executor)
-                    yield future.result()
-                else:
+                executor, run, was_alone = self._busy.pop(future)
+                if error := future.exception():
                     executor.shutdown(kill_workers=True)
                     yield _failure(run, error)
+                    continue
+                self._idle.append(executor)
+                outcome = future.result()
+                if isinstance(outcome, Failure) and outcome.while_opening and not was_alone:
+                    # It opened when it was checked, so it may allow one instance on a machine.
+                    warnings.warn(f"{run.env} did not open: runs now take turns.", stacklevel=1)
+                    self._workers = 1
+                    waiting.append(run)
+                else:
+                    yield outcome
 
     def _free_worker(self) -> Any:
         while self._idle:
@@ -107,7 +116,7 @@ class _Processes:
         )
 
     def close(self) -> None:
-        for executor in [*self._idle, *(executor for executor, _ in self._busy.values())]:
+        for executor in [*self._idle, *(executor for executor, *_ in self._busy.values())]:
             executor.shutdown(kill_workers=True)
 
 
@@ -159,4 +168,11 @@ def _attempt(run: Run, registration: EnvSpec | None) -> Outcome:
 
 def _failure(run: Run, error: BaseException) -> Failure:
     message = f"{type(error).__name__}: {error}".splitlines()[0]
-    return Failure(run=run, message=message, traceback="".join(traceback.format_exception(error)))
+    return Failure(
+        run=run,
+        message=message,
+        traceback="".join(traceback.format_exception(error)),
+        while_opening=any(
+            frame.f_code is gym.make.__code__ for frame, _ in traceback.walk_tb(error.__traceback__)
+        ),
+    )

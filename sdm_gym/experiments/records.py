@@ -60,3 +60,4 @@ class Failure(_Record):
     run: Run
     message: str
     traceback: str = ""
+    while_opening: bool = False  # the env

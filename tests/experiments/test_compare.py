@@ -110,6 +110,12 @@ def test_an_env_that_cannot_have_company_learns_as_one_that_can(env):
     assert curve(env) == curve(COUNTDOWN)
 
 
+def test_runs_take_turns_at_a_simulator_that_allows_one_instance_on_the_machine(tmp_path):
+    task = {"env": "toy_envs:Licensed-v0", "env_kwargs": {"folder": str(tmp_path)}}
+    with pytest.warns(UserWarning, match="take turns"):
+        assert not compare(experiment(task, seeds=3), tmp_path, workers=2).unfinished
+
+
 def test_a_worker_that_dies_while_idle_is_replaced():
     first, second = next(experiment().entries()).runs
     before = set(psutil.Process().children())

@@ -60,6 +60,27 @@ class Solo(Countdown):
         Solo.is_open = False
 
 
+class Licensed(Countdown):
+    """One instance on the whole machine. It stalls until a second one has been refused."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.seat, self.refused = Path(folder, "seat"), Path(folder, "refused")
+        try:
+            self.seat.mkdir()
+        except FileExistsError:
+            self.refused.touch()
+            raise
+
+    def step(self, action):
+        while not self.refused.exists():
+            time.sleep(0.01)
+        return super().step(action)
+
+    def close(self):
+        self.seat.rmdir()
+
+
 class Shared(Countdown):
     """All instances count down together, and nothing says so."""
 
@@ -68,6 +89,7 @@ class Shared(Countdown):
 
 
 gym.register("Solo-v0", f"{__name__}:Solo", max_episode_steps=10, disable_env_checker=True)
+gym.register("Licensed-v0", f"{__name__}:Licensed", max_episode_steps=10)
 gym.register("Shared-v0", f"{__name__}:Shared", max_episode_steps=10)
 gym.register("Countdown-v0", f"{__name__}:Countdown", max_episode_steps=10)
 gym.register("Unlimited-v0", f"{__name__}:Countdown", kwargs={"trouble": "endless"})
