@@ -15,7 +15,7 @@ from sdm_gym.checks import MAX_EPISODES
 from sdm_gym.cli import env_module
 lazy from sdm_gym import load
 lazy from sdm_gym.experiments.presets import registered_id
-lazy from sdm_gym.experiments.store import file_name
+lazy from sdm_gym.experiments.run_folder import file_name
 
 _SUFFIXES = {"k": 10**3, "m": 10**6}
 # Text that is one number in some countries, and a list or another number in others.

@@ -14,8 +14,8 @@ import gymnasium as gym
 from sdm_gym.cli import env_module, options
 from sdm_gym.cli.eval_ import print_scores
 from sdm_gym.files import claimed
+lazy from sdm_gym.experiments.contestants import make_agent
 lazy from sdm_gym.experiments.experiment import read_settings
-lazy from sdm_gym.experiments.learners import make_agent
 lazy from sdm_gym.experiments.presets import with_presets
 lazy from sdm_gym.plots.figures import save_figures
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from sdm_gym.experiments.experiment import Experiment
 from sdm_gym.experiments.pools import Pool, open_pool, run_missing
 from sdm_gym.experiments.results import Comparison
-from sdm_gym.experiments.store import Store
+from sdm_gym.experiments.run_folder import RunFolder
 from sdm_gym.experiments.tables import as_csv
 from sdm_gym.files import claimed, write_text
 lazy from sdm_gym.experiments import report  # workers need no matplotlib
@@ -35,7 +35,7 @@ def compare(
 
 def carry_out(experiment: Experiment, out: Path, pool: Pool, progress: bool) -> Comparison:
     runs = [run for entry in experiment.entries() for run in entry.runs]
-    outcomes = run_missing(runs, Store(out), pool, progress)
+    outcomes = run_missing(runs, RunFolder(out), pool, progress)
     comparison = Comparison.gather(experiment, outcomes)
     if comparison.tasks:  # a mistake that fails every run leaves the last report in place
         write_folder(comparison, out)

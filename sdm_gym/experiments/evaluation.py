@@ -124,13 +124,13 @@ def _play_enough(play: Callable[[range], Played], episodes: int | None, budget: 
 def _play_vector_env(
     policy: Policy, envs: gym.vector.VectorEnv[Any, Any, Any], seed: int, action_repeat: int
 ) -> Played:
-    observations, _ = envs.reset(seed=seed)
+    observations = replies.reset(envs, seed)
     returns, steps = np.zeros(envs.num_envs), 0
     playing = np.ones(envs.num_envs, dtype=bool)
     actions = np.array(policy.predict(observations, deterministic=True)[0])
     for step in count(1):
-        observations, rewards, terminated, truncated, _ = envs.step(actions)
-        returns[playing] += replies.rewards(rewards, envs.num_envs)[playing]
+        observations, rewards, terminated, truncated, _ = replies.step(envs, actions, envs.num_envs)
+        returns[playing] += rewards[playing]
         steps += envs.num_envs
         playing &= ~(terminated | truncated)
         if not playing.any():

@@ -12,8 +12,8 @@ import cloudpickle
 import gymnasium as gym
 
 import sdm_gym
+from sdm_gym.experiments.contestants import make_contestant
 from sdm_gym.experiments.evaluation import MOST_EPISODES, evaluate
-from sdm_gym.experiments.learners import make_learner
 from sdm_gym.experiments.records import Checkpoint, Result, Run
 
 
@@ -37,26 +37,26 @@ def execute(run: Run) -> Result:
     # Tests wait until the training env is closed, since a simulator may allow only one instance.
     with TemporaryFile() as snapshots:
         with ExitStack() as envs:
-            learner = make_learner(
+            contestant = make_contestant(
                 run, lambda: envs.enter_context(gym.make(run.env, **run.env_kwargs))
             )
             compiling.start()
-            learner.compile()
+            contestant.compile()
             compiling.stop()
 
             def on_checkpoint(steps: int) -> None:
                 training.stop()
-                cloudpickle.dump(learner.snapshot(), snapshots)
+                cloudpickle.dump(contestant.snapshot(), snapshots)
                 costs[steps] = {
-                    "steps_taken": learner.steps_taken,
+                    "steps_taken": contestant.steps_taken,
                     "train_seconds": round(training.cpu, 6),
                     "wall_seconds": round(training.wall, 6),
-                    "memory_size": learner.memory_size,
+                    "memory_size": contestant.memory_size,
                 }
                 training.start()
 
             training.start()
-            learner.train(run.checkpoints, on_checkpoint)
+            contestant.train(run.checkpoints, on_checkpoint)
 
         snapshots.seek(0)
         checkpoints, tested = [], None
@@ -75,7 +75,7 @@ def execute(run: Run) -> Result:
         checkpoints=checkpoints,
         final_returns={name: test(starts=[state])[0] for name, state in run.final_starts.items()},
         compile_seconds=round(compiling.cpu, 3),
-        loop=learner.loop,
+        loop=contestant.loop,
         versions=_versions(),
     )
 

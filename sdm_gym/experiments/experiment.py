@@ -9,11 +9,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_
 
 from sdm_gym import replies
 from sdm_gym.checks import MAX_EPISODES, check_names
+from sdm_gym.experiments.contestants import AGENTS, check_settings
 from sdm_gym.experiments.evaluation import FEWEST_EPISODES, TEST_SEED
-from sdm_gym.experiments.learners import AGENTS, check_settings
 from sdm_gym.experiments.presets import with_presets
 from sdm_gym.experiments.records import Run
-from sdm_gym.experiments.schema import Keywords, Table, read_toml
+from sdm_gym.experiments.schema import Keywords, Section, read_toml
 
 MAX_SEEDS = 10_000
 # Round numbers about 20% apart, so that the time to a threshold is as sharp for a fast learner
@@ -51,7 +51,7 @@ Seeds = Annotated[
 Episodes = Annotated[int, Field(gt=0, le=MAX_EPISODES)]
 
 
-class Agent(Table):
+class AgentSection(Section):
     """An agent's table. Its name labels the results, and is the `agent` unless that is given."""
 
     agent: str | None = None
@@ -62,10 +62,10 @@ class Agent(Table):
     checkpoints: list[PositiveInt] | None = None
 
 
-Agents = Annotated[dict[str, Agent], BeforeValidator(_names_to_tables)]
+Agents = Annotated[dict[str, AgentSection], BeforeValidator(_names_to_tables)]
 
 
-class _Protocol(Table):
+class _Protocol(Section):
     """What a task takes from the top of the file unless it says otherwise."""
 
     agents: Agents = Field(default_factory=dict)
@@ -92,7 +92,7 @@ class Task(_Protocol):
         keywords = ", ".join(f"{key}={value}" for key, value in self.env_kwargs.items())
         return self.name or (f"{self.env} ({keywords})" if keywords else self.env)
 
-    def episodes_by_checkpoint(self, agent: Agent) -> dict[int, int | None]:
+    def episodes_by_checkpoint(self, agent: AgentSection) -> dict[int, int | None]:
         steps = agent.steps or self.steps
         ladder = [rung * 10**power for power in range(len(str(steps))) for rung in _LADDER]
         curve = [s for s in ladder if s >= steps / 100]
@@ -164,7 +164,7 @@ class Experiment(_Protocol):
         unset = _Protocol.model_fields.keys() - task.model_fields_set
         agents = dict(self.agents)
         for name, own in task.agents.items():
-            shared = agents.get(name, Agent())
+            shared = agents.get(name, AgentSection())
             changes = own.model_dump(exclude_unset=True)
             changes["settings"] = shared.settings | own.settings
             agents[name] = shared.model_copy(update=changes)
@@ -186,7 +186,7 @@ def read_settings(path: str | Path) -> dict[str, dict[str, Any]]:
     return tables
 
 
-def _settings(name: str, agent: Agent) -> dict[str, Any]:
+def _settings(name: str, agent: AgentSection) -> dict[str, Any]:
     if agent.settings_file is None:
         return agent.settings
     tables = read_settings(agent.settings_file)

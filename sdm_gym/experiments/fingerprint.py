@@ -12,13 +12,13 @@ from typing import Any
 
 import gymnasium as gym
 
-from sdm_gym.experiments.learners import OWN_AGENTS, SB3_AGENTS
+from sdm_gym.experiments.contestants import OWN_AGENTS, SB3_AGENTS
 from sdm_gym.experiments.presets import registered_id
 
 _HERE = Path(__file__).parent
 _PACKAGE = _HERE.parent
 _LEARNING = ("_jit", "agents", "approximators", "learning")  # and all that these folders import
-_SCORING = ("execution.py", "evaluation.py", "learners.py", "../replies.py")
+_SCORING = ("execution.py", "evaluation.py", "contestants.py", "../replies.py")
 
 
 def fingerprint(agent: str, env_id: str) -> str:

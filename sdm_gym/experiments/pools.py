@@ -15,11 +15,11 @@ import loky
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from tqdm import tqdm
 
+from sdm_gym.experiments.contestants import SB3_AGENTS, check_installed
 from sdm_gym.experiments.execution import execute
-from sdm_gym.experiments.learners import SB3_AGENTS, check_installed
 from sdm_gym.experiments.presets import registered_id
 from sdm_gym.experiments.records import Failure, Result, Run
-from sdm_gym.experiments.store import Store
+from sdm_gym.experiments.run_folder import RunFolder
 from sdm_gym.extras import require
 from sdm_gym.files import make_writable
 
@@ -31,13 +31,13 @@ _ONE_RUN_AT_A_TIME = threading.Lock()
 
 
 def run_missing(
-    runs: Sequence[Run], store: Store, pool: Pool, progress: bool = False
+    runs: Sequence[Run], stored_runs: RunFolder, pool: Pool, progress: bool = False
 ) -> dict[str, Outcome]:
-    """Return each run's outcome by its key. Carry out and store those that `store` lacks."""
+    """Return each run's outcome by its key. Carry out and store those that `stored_runs` lacks."""
     by_key = {run.key: run for run in runs}
     outcomes: dict[str, Outcome] = {}
     for key, run in by_key.items():
-        code, result = store.code(run), store.get(run)
+        code, result = stored_runs.code(run), stored_runs.get(run)
         if result and result.code == code:
             outcomes[key] = result
     missing = [run for key, run in by_key.items() if key not in outcomes]
@@ -45,13 +45,13 @@ def run_missing(
         check_installed(agent)
     # The slowest go first, so that no core waits long for another at the end.
     missing.sort(key=lambda run: (run.agent not in SB3_AGENTS, -max(run.checkpoints)))
-    make_writable(store.folder)
+    make_writable(stored_runs.folder)
     for run in missing:
-        store.retire(run)
+        stored_runs.retire(run)
     bar = tqdm(total=len(by_key), initial=len(outcomes), unit="run", disable=not progress)
     with bar, closing(pool(missing)) as finished:
         for outcome in finished:
-            store.put(outcome)
+            stored_runs.put(outcome)
             outcomes[outcome.run.key] = outcome
             bar.update()
     return outcomes

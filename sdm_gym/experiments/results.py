@@ -11,13 +11,13 @@ import numpy as np
 
 from sdm_gym.arrays import Floats
 from sdm_gym.experiments import statistics
+from sdm_gym.experiments.contestants import FIXED_POLICIES, SB3_AGENTS
 from sdm_gym.experiments.evaluation import FEWEST_EPISODES
 from sdm_gym.experiments.experiment import Experiment, Task
-from sdm_gym.experiments.learners import FIXED_POLICIES, SB3_AGENTS
 from sdm_gym.experiments.presets import registered_id
 from sdm_gym.experiments.records import Failure, Result, Run
+from sdm_gym.experiments.run_folder import RunFolder
 from sdm_gym.experiments.statistics import Bounds, Estimate
-from sdm_gym.experiments.store import Store
 
 
 @dataclass(frozen=True)
@@ -121,9 +121,12 @@ class Comparison:
         """Read what `compare` has stored so far, whatever code made it, and run nothing."""
         if not isinstance(experiment, Experiment):
             experiment = Experiment.from_toml(experiment)
-        store = Store(Path(folder))
+        stored_runs = RunFolder(Path(folder))
         runs = (run for entry in experiment.entries() for run in entry.runs)
-        stored = {run.key: store.get(run) or store.get(_with_fewest_episodes(run)) for run in runs}
+        stored = {
+            run.key: stored_runs.get(run) or stored_runs.get(_with_fewest_episodes(run))
+            for run in runs
+        }
         return cls.gather(experiment, {key: result for key, result in stored.items() if result})
 
     @classmethod

@@ -53,7 +53,7 @@ class _Trained(NamedTuple):
         return self.network.predict(observation, deterministic=deterministic)[0], None
 
 
-class SB3Learner:
+class SB3Contestant:
     loop = "python"
 
     def __init__(self, run: Run, open_env: Callable[[], gym.Env[Any, Any]]) -> None:

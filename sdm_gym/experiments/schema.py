@@ -30,7 +30,7 @@ def _as_json(value: Any) -> Any:
 Keywords = Annotated[dict[str, Any], BeforeValidator(_as_json)]
 
 
-class Table(BaseModel):
+class Section(BaseModel):
     """A table of a TOML file. No value is converted to another type, and no key is ignored."""
 
     model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)

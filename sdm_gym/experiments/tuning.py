@@ -10,15 +10,15 @@ from pydantic import Field, model_validator
 from tqdm import tqdm
 
 from sdm_gym.checks import check_names
+from sdm_gym.experiments.contestants import check_settings
 from sdm_gym.experiments.evaluation import TEST_SEED
 from sdm_gym.experiments.experiment import MAX_SEEDS, Experiment
-from sdm_gym.experiments.learners import check_settings
 from sdm_gym.experiments.pools import Outcome, Pool, open_pool, run_missing
 from sdm_gym.experiments.presets import packaged, with_presets
 from sdm_gym.experiments.records import Failure, Result, Run
-from sdm_gym.experiments.schema import Keywords, Table
+from sdm_gym.experiments.run_folder import RunFolder
+from sdm_gym.experiments.schema import Keywords, Section
 from sdm_gym.experiments.statistics import Estimate, estimate, interquartile_mean
-from sdm_gym.experiments.store import Store
 from sdm_gym.extras import require
 from sdm_gym.files import claimed, write_text
 
@@ -26,7 +26,7 @@ FIRST_SEARCH_SEED = 1_000_000  # `compare` counts its seeds from 0
 _SEARCH_TEST_SEED = 2 * TEST_SEED
 
 
-class Range(Table):
+class Range(Section):
     """The values of one setting to search: `choices`, or `low` to `high`."""
 
     choices: list[Any] | None = Field(None, min_length=1)
@@ -55,7 +55,7 @@ class Range(Table):
         return np.vectorize(_round)(np.multiply(untuned[name], value)).tolist()
 
 
-class _Search(Table):
+class _Search(Section):
     space: dict[str, Range] = Field(min_length=1)
     settings: Keywords
     trials: int = Field(gt=0)
@@ -152,7 +152,7 @@ def tune(
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(seed=0, constant_liar=True)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    store = Store(Path(out))
+    stored_runs = RunFolder(Path(out))
     done: list[Trial] = []
     with (
         claimed(Path(out)),
@@ -162,7 +162,9 @@ def tune(
         for first in range(0, trials, batch):
             asked = [study.ask() if i else None for i in range(first, min(first + batch, trials))]
             candidates = [search.settings | _suggest(trial, ranges, untuned) for trial in asked]
-            groups = _run_groups([trial_runs(candidate) for candidate in candidates], store, pool)
+            groups = _run_groups(
+                [trial_runs(candidate) for candidate in candidates], stored_runs, pool
+            )
             for trial, candidate, outcomes in zip(asked, candidates, groups, strict=True):
                 done.append(_score(candidate, outcomes))
                 if trial is not None and done[-1].score is None:
@@ -173,7 +175,7 @@ def tune(
                 raise RuntimeError(f"Every trial failed. {_failures(groups[0])[0].message}")
             bar.update(len(asked))
         best = max(done, key=lambda trial: -np.inf if trial.score is None else trial.score)
-        after, before = _run_groups([fresh_runs(best.settings), untuned_runs], store, pool)
+        after, before = _run_groups([fresh_runs(best.settings), untuned_runs], stored_runs, pool)
 
         if (tuned := _final_return(after)) is None:
             raise RuntimeError(
@@ -198,8 +200,8 @@ def _suggest(trial: Any, ranges: dict[str, Range], untuned: dict[str, Any]) -> d
     return {name: values.suggest(trial, name, untuned) for name, values in ranges.items()}
 
 
-def _run_groups(groups: list[list[Run]], store: Store, pool: Pool) -> list[list[Outcome]]:
-    outcomes = run_missing([run for group in groups for run in group], store, pool)
+def _run_groups(groups: list[list[Run]], stored_runs: RunFolder, pool: Pool) -> list[list[Outcome]]:
+    outcomes = run_missing([run for group in groups for run in group], stored_runs, pool)
     return [[outcomes[run.key] for run in group] for group in groups]
 
 

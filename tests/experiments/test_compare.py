@@ -9,8 +9,8 @@ from toy_envs import COUNTDOWN, SHARED, SOLO, Countdown
 
 from sdm_gym import CMACSarsa, SDMSarsa
 from sdm_gym.experiments import Comparison, Experiment, compare, evaluate
+from sdm_gym.experiments.contestants import make_agent
 from sdm_gym.experiments.execution import execute
-from sdm_gym.experiments.learners import make_agent
 from sdm_gym.experiments.pools import open_pool
 from sdm_gym.experiments.records import Result
 

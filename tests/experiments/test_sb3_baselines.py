@@ -12,8 +12,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 from toy_envs import COUNTDOWN, SOLO
 
 from sdm_gym.experiments import Experiment
+from sdm_gym.experiments.contestants import check_settings, make_contestant
 from sdm_gym.experiments.execution import execute
-from sdm_gym.experiments.learners import check_settings, make_learner
 from sdm_gym.experiments.presets import packaged, with_presets
 from sdm_gym.experiments.sb3 import HoldActions
 
@@ -83,12 +83,12 @@ def test_tests_along_the_way_leave_the_weights_of_a_plain_learn(
     if agent == "ppo":
         settings |= {"batch_size": 64, "n_epochs": 2}
     run = run_of(env, agent, 200, [10, 100], **settings)
-    learner = make_learner(run, lambda: gym.make(env))
-    monkeypatch.setattr("sdm_gym.experiments.execution.make_learner", lambda *_: learner)
+    contestant = make_contestant(run, lambda: gym.make(env))
+    monkeypatch.setattr("sdm_gym.experiments.execution.make_contestant", lambda *_: learner)
     result = execute(run)
     assert [point.steps_taken for point in result.checkpoints] == steps_taken
     torch.testing.assert_close(
-        learner.model.policy.state_dict(), plain().policy.state_dict(), rtol=0, atol=0
+        contestant.model.policy.state_dict(), plain().policy.state_dict(), rtol=0, atol=0
     )
 
 

@@ -13,14 +13,14 @@ from tqdm import tqdm
 from sdm_gym.agents.sdm import SDMSarsa
 from sdm_gym.arrays import Floats
 from sdm_gym.envs.heuristic import HeuristicSwimmer
+from sdm_gym.experiments.contestants import learn_through
 from sdm_gym.experiments.evaluation import Policy, evaluate
 from sdm_gym.experiments.fingerprint import digest, fingerprint
-from sdm_gym.experiments.learners import learn_through
 from sdm_gym.experiments.records import Run
 from sdm_gym.experiments.reproduce.measurements import Measurements, Series, load, save
 from sdm_gym.experiments.reproduce.protocol import COARSE, FORWARD, VERTICAL, WIDTHS
 from sdm_gym.experiments.results import Comparison
-from sdm_gym.experiments.store import Store, file_name
+from sdm_gym.experiments.run_folder import RunFolder, file_name
 from sdm_gym.learning.designs import Design, design
 from sdm_gym.learning.settings import PaperSDMSettings
 
@@ -165,7 +165,7 @@ def _on_equal_terms(run: Run) -> Run:
 def add_probes(data: Measurements, comparison: Comparison, out: Path, progress: bool) -> None:
     """Complete `data`. Each probe is stored in `out`, as runs are."""
     bar = tqdm(desc="probes", unit="run", disable=not progress)
-    store = Store(out)
+    stored_runs = RunFolder(out)
     source = (
         Path(__file__).read_bytes(),
         fingerprint("heuristic", "Swimmer2Link-v0"),
@@ -178,8 +178,8 @@ def add_probes(data: Measurements, comparison: Comparison, out: Path, progress: 
         return [result.run for result in comparison.tasks[study].agents[label].results]
 
     def once(probe: Probe, run: Run) -> Series:
-        key = digest(run.key, store.code(run), source)
-        path = store.folder / f"{file_name(probe.__name__, run.seed, key)}.json"
+        key = digest(run.key, stored_runs.code(run), source)
+        path = stored_runs.folder / f"{file_name(probe.__name__, run.seed, key)}.json"
         if not path.exists():
             save(path, probe(run))
         bar.update()

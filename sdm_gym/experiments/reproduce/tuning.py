@@ -9,7 +9,7 @@ from sdm_gym.experiments.experiment import Experiment
 from sdm_gym.experiments.pools import Pool, run_missing
 from sdm_gym.experiments.reproduce.protocol import Protocol, Settings, Study, Tuned
 from sdm_gym.experiments.results import Comparison
-from sdm_gym.experiments.store import Store
+from sdm_gym.experiments.run_folder import RunFolder
 from sdm_gym.experiments.tables import failure_lines
 from sdm_gym.experiments.tuning import FIRST_SEARCH_SEED
 from sdm_gym.files import write_text
@@ -29,7 +29,9 @@ def tune(protocol: Protocol, out: Path, pool: Pool, progress: bool = False) -> T
         points = [dict(zip(study.grid, p, strict=True)) for p in product(*study.grid.values())]
         experiment = _experiment(study, points)
         runs = [run for entry in experiment.entries() for run in entry.runs]
-        comparison = Comparison.gather(experiment, run_missing(runs, Store(out), pool, progress))
+        comparison = Comparison.gather(
+            experiment, run_missing(runs, RunFolder(out), pool, progress)
+        )
         for label in study.architectures:
             agents = comparison.tasks[label].agents if label in comparison.tasks else {}
             scores = {

@@ -17,7 +17,7 @@ def file_name(*parts: object) -> str:
     return "_".join(re.sub(r"[^\w.-]+", "-", str(part))[:60] for part in parts)
 
 
-class Store:
+class RunFolder:
     def __init__(self, experiment_folder: Path) -> None:
         self.folder = experiment_folder / "runs"
         self._fingerprint = cache(fingerprint)  # as the code was before the workers loaded it

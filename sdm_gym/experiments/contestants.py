@@ -26,7 +26,7 @@ FIXED_POLICIES = ("random", "heuristic")
 AGENTS = OWN_AGENTS + SB3_AGENTS + FIXED_POLICIES
 
 
-class Learner(Protocol):
+class Contestant(Protocol):
     @property
     def steps_taken(self) -> int: ...
 
@@ -44,12 +44,12 @@ class Learner(Protocol):
     def train(self, checkpoints: Iterable[int], on_checkpoint: Callable[[int], None]) -> None: ...
 
 
-def make_learner(run: Run, open_env: Callable[[], gym.Env[Any, Any]]) -> Learner:
+def make_contestant(run: Run, open_env: Callable[[], gym.Env[Any, Any]]) -> Contestant:
     if run.agent in SB3_AGENTS:
-        return sb3.SB3Learner(run, open_env)
+        return sb3.SB3Contestant(run, open_env)
     env = open_env()
     if run.agent in OWN_AGENTS:
-        return _OwnLearner(make_agent(run.agent, env, run.seed, run.settings))
+        return _OwnContestant(make_agent(run.agent, env, run.seed, run.settings))
     if run.agent == "random":
         return _FixedPolicy(RandomPolicy(env, run.seed))
     return _FixedPolicy(_heuristic(env, **run.settings))
@@ -115,7 +115,7 @@ def _heuristic(env: gym.Env[Any, Any], width: float = 1.0) -> Policy:
     return HeuristicSwimmer(width)
 
 
-class _OwnLearner:
+class _OwnContestant:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self.compile = agent.compile
