@@ -60,7 +60,6 @@ class Observations:
             )
         is_vector = not self._leaves[0][0] and space.shape == (self.size,)
         self.row = space.shape if is_vector else None  # the shape that needs no flattening
-        self.is_discrete = all(leaf.dtype.kind != "f" for _, leaf in self._leaves)
         self.categorical: Flags = np.repeat(
             [not isinstance(leaf, spaces.Box) or leaf.dtype == bool for _, leaf in self._leaves],
             sizes,
@@ -121,13 +120,13 @@ def action_table(space: spaces.Space[Any], bins: int | None) -> np.ndarray[Any, 
     low, high = (np.ravel(side).tolist() for side in declared_range(space))
     if np.abs([low, high]).max(initial=0) > UNBOUNDED:
         raise ValueError(f"A grid of actions needs finite bounds, which {space} lacks")
-    bins = bins or default_bins(len(low))
     continuous = np.issubdtype(space.dtype, np.floating)
     counts = [
-        bins if continuous and b > a else int(b - a) + 1 for a, b in zip(low, high, strict=True)
+        MAX_ACTIONS + 1 if continuous and b > a else int(b - a) + 1
+        for a, b in zip(low, high, strict=True)
     ]
-    if isinstance(space, spaces.Box):
-        counts = [min(count, bins) for count in counts]
+    if isinstance(space, spaces.Box) and (bins or math.prod(counts) > MAX_ACTIONS):
+        counts = [min(count, bins or default_bins(len(low))) for count in counts]
     if math.prod(counts) > MAX_ACTIONS:
         raise ValueError(
             f"{space} gives more than {MAX_ACTIONS:,} actions, and each needs a value of its own. "

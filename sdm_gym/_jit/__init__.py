@@ -156,6 +156,8 @@ def _code(entry: Any, *examples: Any) -> Callable[..., Any]:
 
 def _kind(value: Any) -> Any:
     """Values of one kind have one numba type."""
+    if type(value) in (int, float, bool):
+        return type(value)
     if type(value) is np.ndarray:
         return value.dtype, value.ndim, value.flags.num
     return (type(value), *map(_kind, value)) if isinstance(value, tuple) else numba.typeof(value)

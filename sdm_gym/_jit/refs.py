@@ -40,15 +40,17 @@ def type_of(value: Any) -> Any:
 
 def words_of(value: Any, address_of: Callable[[Any], int]) -> bytes:
     """What a reference points to. A value of any other kind stands as its `address_of`."""
-    if _is_ours(value):
-        return b"".join([words_of(field, address_of) for field in value])
+    if type(value) in (int, bool):
+        return struct.pack("q", value)
+    if isinstance(value, float):
+        return struct.pack("d", value)
     if isinstance(value, np.ndarray):
         return struct.pack(
             f"{1 + 2 * value.ndim}q", value.ctypes.data, *value.shape, *value.strides
         )
-    if isinstance(value, float):
-        return struct.pack("d", value)
-    is_whole = type(value) is int or numba.typeof(value) in (types.int64, types.boolean)
+    if _is_ours(value):
+        return b"".join([words_of(field, address_of) for field in value])
+    is_whole = numba.typeof(value) in (types.int64, types.boolean)
     return struct.pack("q", int(value) if is_whole else address_of(value))
 
 

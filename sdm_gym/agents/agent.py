@@ -30,10 +30,13 @@ _IGNORED = ("policy", "device")
 
 
 def _setting(name: str) -> Any:
-    """A setting may be assigned, as on SB3's agents. It takes effect, or is refused."""
-    return property(
-        lambda self: getattr(self.settings, name), lambda self, value: self._change({name: value})
-    )
+    """A setting as it is in force. Assigned, as on SB3's agents, it takes effect or is refused."""
+
+    def get(agent: Agent) -> Any:
+        chosen = dict(zip(("gamma", "action_repeat"), agent._learner.rule.pace(), strict=True))
+        return chosen.get(name, getattr(agent.settings, name))
+
+    return property(get, lambda agent, value: agent._change({name: value}))
 
 
 class _WarnsOnAgents(classmethod):  # type: ignore[type-arg]
@@ -71,6 +74,7 @@ class Agent(Predictor):
     epsilon: Any
     gamma: Any
     replay_ratio: Any
+    action_repeat: int
 
     def __init__(self, env: Any = None, /, *misplaced: Any, **settings: Any) -> None:
         self._create(self.DEFAULT, env, misplaced, settings)

@@ -74,6 +74,12 @@ class Predictor:
         return self._learner.banks.store.size
 
     @property
+    def horizon(self) -> float:
+        """About how many env steps ahead the agent looks."""
+        fade = 1 - self._learner.rule.pace()[0]
+        return (self.settings.action_repeat or 1) / fade if fade else np.inf
+
+    @property
     def exploration_rate(self) -> float:
         return scheduled(self._learner.epsilons(), self._learner.clock[0])
 
@@ -91,7 +97,7 @@ class Predictor:
         `episode_start`. Any other agent returns `state` unchanged.
         """
         learner = self._learner
-        holds = learner.settings.action_repeat > 1
+        holds = learner.hold > 1
         is_row = type(observation) is np.ndarray and observation.shape == learner.observations.row
         if deterministic and is_row and not holds:
             point = np.array(observation, np.float64, ndmin=2)
@@ -106,7 +112,7 @@ class Predictor:
             held, left = (chosen, np.zeros_like(chosen)) if state is None else state
             left = np.where(False if episode_start is None else episode_start, 0, left)
             chosen = np.where(left, held, chosen)
-            state = chosen, (left - 1) % learner.settings.action_repeat
+            state = chosen, (left - 1) % learner.hold
         actions = self.actions[chosen]
         return actions if batched else actions[0], state
 
@@ -169,5 +175,7 @@ class Predictor:
 
 def _locations(frozen: FrozenPolicy, rows: Ints) -> Locations:
     banks = frozen.banks[rows]
-    values = frozen.by_action(frozen.terms[rows, 0], banks)
+    values = frozen.by_action(
+        frozen.terms[rows, 0] + frozen.level / max(1, len(frozen.radii)), banks
+    )
     return Locations(frozen.addresses[rows], frozen.radii[banks], banks, values)

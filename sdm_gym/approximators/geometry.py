@@ -54,5 +54,5 @@ class Geometry(NamedTuple):
         axes["radius"] = np.take_along_axis(self.radii, coordinates, axis=1)
         axes["per_radius"] = 1 / np.maximum(axes["radius"], 1e-290)
         axes["period"] = np.where(self.angular, math.tau, math.inf)[coordinates]
-        axes["categorical"] = self.categorical[coordinates]
+        axes["categorical"] = self.categorical[coordinates] & (axes["radius"] <= CATEGORY_RADIUS)
         return Axes(axes, count)

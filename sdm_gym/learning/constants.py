@@ -26,13 +26,11 @@ class Constants(NamedTuple):
     window: Share = 0.2  # of the agent's life, what the running means span
     average_every: Count = 32  # another sweep
     means_choose: bool = True  # the action to bootstrap from, so that luck is not passed on
-    recent: Share = 0.1  # of the buffer, what gets extra replays while the env rescales itself
-    recent_replays: Share = 0.5  # the share of replays that go there
     # Local models
     leverage: Amount = 2.0  # the weight of a slope one radius away, where the value's is 1
     spacing: Share = 0.1  # the similarity that makes a new location needless: slopes fill the gaps
-    flat_spacing: Share = 0.3  # the same without slopes
-    most_sloped_actions: Few = 64  # past this, slopes take too much memory
+    most_slopes: Few = 8  # as many as a bank has coordinates
+    action_reach: Share = 0.25  # of a Box action's range, how far its neighbours share an update
     # Noise
     noise_rate: Share = 0.03  # the step size of the local noise
     error_span: Count = 1_000  # of the mean error, to which local noise is relative
@@ -41,7 +39,34 @@ class Constants(NamedTuple):
     trust_power: Amount = 1.5  # an update's weight falls with this power of the noise
     least_trust: Share = 0.08  # so that noisy states still learn
     trace_trust_power: Amount = 1.5  # a return through a noisy state is itself noisy
+    accident: Factor = 10.0  # times the local noise, the error past which all steps share the rest
+    premium_window: Share = 0.3  # of an action's updates, what its mean accident spans
+    # Pace
+    youth: Amount = 3_000.0  # for which it is measured: later a plant mostly rests at its goal
+    brisk: Share = 0.9  # the quantile of moves that counts
+    spans: Count = 300  # that are read at each length
+    least_move: Amount = 0.25  # of its spread, what a coordinate must move in an episode to count
+    holds_per_fastest: Factor = 7.5  # that a coordinate takes to move by its spread, at the least
+    holds_per_slowest: Factor = 10.0  # a speed has no scale of its own, so its position bounds it
+    horizon: Factor = 100.0  # in holds, at the least
+    settled: Share = 0.7  # of its longest moves, where a coordinate has about stopped
+    hope: Share = 0.99  # the quantile of rewards that counts as good: rarer ones are luck
+    optimism: Amount = 0.1  # of the rewards' range, how much more the unknown is taken to pay
+    centres: bool = True  # values are relative to that rate, so the rewards' offset plays no part
+    # Change
+    check_every: Annotated[int, Field(ge=1, le=2**60)] = (
+        2_000  # a check costs about as much as 100 steps
+    )
+    new_steps: Count = 300  # that a check reads
+    old_steps: Count = 1_200
+    pairs: Count = 60  # of a new and an old step, the closest, that it compares
+    contrast: Factor = 3.0  # times the gap between old steps, the gap that stands out
+    least_change: Amount = 0.05  # in standard deviations: less is not worth the experience
+    usual_gaps: Share = 0.9  # the rest are clipped, or an accident would pass for a change
     # Exploration
+    first_roaming: Amount = 2_000.0  # unless an episode terminates: it shows the plant's range
+    apart: Share = 0.1  # of the experience, the time between steps that count as separate visits
+    recurring: Share = 0.3  # of an unusual reward, what must come again for roaming to stop
     epsilon: Share = 0.05
     roams: bool = True  # dithering rarely finds a distant goal
     longest_roam: Factor = 64.0  # for which a roaming action is held
@@ -62,7 +87,8 @@ class Constants(NamedTuple):
     outgrown: Factor = 2.5  # a bank is rebuilt when the data spread this much wider
     least_placed: Count = 500  # sampled states at which a new bank gets locations at once
     placed: Share = 0.25  # or this share of them; rarer states get theirs when they come again
-    largest_table: Count = 5_000  # states
+    table_trial: Count = 400  # states of one env that show whether a table would fill
+    most_novel: Share = 0.2  # of those, what may be new to a table that is to stay
     # Budgets
     coordinates_per_bank: Count = 5  # added at a review: more have more combinations that matter
     most_per_review: Few = 3  # each bank adds to the time of every step
@@ -70,6 +96,7 @@ class Constants(NamedTuple):
     budget: Count = 3_500  # locations past which no bank is added, where there is noise to fit
     decisions_per_location: Count = 150  # that budget grows with experience
     most_locations: Count = 30_000  # the budget where there is no noise
+    most_numbers: Amount = 25e6  # in all locations: with many actions, each one is large
     locations_per_cell: Count = 4  # about what a bank comes to hold
     samples_per_cell: Count = 8  # a finer bank waits for more data
     samples_per_certain_cell: Count = 3
@@ -77,6 +104,7 @@ class Constants(NamedTuple):
     # Candidates
     coarsest: Factor = 2.0  # the widest cell, in standard deviations
     most_coordinates: Few = 8  # in one bank: with more, most cells stay empty
+    least_ordered: Factor = 2.0  # the narrowest cell that reads categories as ordered
     most_joint: Few = 4  # coordinates that get a joint bank from the start
     candidates: Few = 200  # tried at a review
     single_chance: Share = 0.6  # that a candidate joins a bank to one coordinate, not to a bank

@@ -15,8 +15,8 @@ from sdm_gym.approximators.tiles import Tiling
 from sdm_gym.arrays import Floats
 from sdm_gym.learning import settings as kinds
 from sdm_gym.learning.constants import Constants
-from sdm_gym.learning.growth.review import Growth, is_small
-from sdm_gym.learning.replay.rule import Replay
+from sdm_gym.learning.growth.review import Growth
+from sdm_gym.learning.replay.rule import TABLE_ON_TRIAL, Replay
 from sdm_gym.learning.rule import Rule
 from sdm_gym.learning.sarsa import Sarsa
 from sdm_gym.spaces import UNBOUNDED, Observations
@@ -39,7 +39,7 @@ class Design:
 
 @singledispatch
 def design(settings: Any, observations: Observations, actions: Floats, c: Constants) -> Design:
-    """`actions` has a row for each action that the agent chooses from."""
+    """`actions` has a row for each action: how far apart they lie."""
     raise NotImplementedError
 
 
@@ -47,8 +47,7 @@ def design(settings: Any, observations: Observations, actions: Floats, c: Consta
 def _sdm(
     settings: kinds.SDMSettings, observations: Observations, actions: Floats, c: Constants
 ) -> Design:
-    spacing = c.spacing if len(actions) <= c.most_sloped_actions else c.flat_spacing
-    scheme = Placement("threshold", 1, spacing, "random", settings.max_size, settings.max_size)
+    scheme = Placement("threshold", 1, c.spacing, "random", settings.max_size, settings.max_size)
     return _growing(scheme, settings, observations, actions, c)
 
 
@@ -69,14 +68,11 @@ def _growing(
     actions: Floats,
     c: Constants,
 ) -> Design:
-    size, is_table = observations.size, is_small(observations, c)
-    is_sloped = len(actions) <= c.most_sloped_actions and not observations.categorical.all()
-    n_slopes = min(size, c.most_coordinates) if is_sloped and not is_table else 0
-    if is_table:  # what speeds up generalisation also biases it, and a table should be exact
-        c = c._replace(shared=0.0, shrinkage=0.0, settling=c.table_settling)
-    rule = Replay.empty(size, actions, n_slopes, settings, c, exact=is_table)
+    size, is_table = observations.size, bool(observations.categorical.all())
+    rule = Replay.empty(size, actions, settings, c)
+    rule.tally["table"] = TABLE_ON_TRIAL * is_table
     radii = np.full((int(is_table), size), CATEGORY_RADIUS)
-    return Design(rule, scheme, radii, None if is_table else Growth(radii, c.first_review))
+    return Design(rule, scheme, radii, Growth(0 * radii, c.first_review, c.check_every))
 
 
 @design.register

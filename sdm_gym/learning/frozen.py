@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sdm_gym.approximators.banks import Banks
+from sdm_gym.approximators.geometry import CATEGORY_RADIUS
 from sdm_gym.arrays import Flags, Floats, Ints, Words
 
 
@@ -21,20 +22,23 @@ class FrozenPolicy(NamedTuple):
     keys: Words  # [location]: a tile's hash
     terms: Floats  # [location, term, column]: a value, then a slope along each axis of the bank
     leverage: float  # the weight of a slope one radius away
+    level: float  # added to every value, wherever a location is active
     first_action: Ints  # [bank]: the action of its locations' first column
     n_actions: int
     n_tilings: int  # 0 for a sparse distributed memory
     is_full: bool  # then a tile with no row of its own shares one
 
     @staticmethod
-    def of(banks: Banks, terms: Floats, leverage: float, n_actions: int) -> FrozenPolicy:
+    def of(
+        banks: Banks, terms: Floats, leverage: float, level: float, n_actions: int
+    ) -> FrozenPolicy:
         """With fewer columns than actions, each bank serves one action."""
         store, scheme, n_banks = banks.filled(), banks.scheme, len(banks.geometry.radii)
         first_action = np.arange(n_banks) * (terms.shape[2] < n_actions)
         rows = store.addresses, store.banks.astype(np.int64), store.keys
         tiles = scheme.n_tilings, store.size >= scheme.max_size
         return FrozenPolicy(
-            *banks.geometry, *rows, terms, leverage, first_action, n_actions, *tiles
+            *banks.geometry, *rows, terms, leverage, level, first_action, n_actions, *tiles
         )
 
     def contributions(self, x: Floats) -> tuple[Ints, Floats, Floats]:
@@ -48,7 +52,7 @@ class FrozenPolicy(NamedTuple):
             local = np.einsum("lt,ltc->lc", factors, self.terms[rows, : factors.shape[1]])
             parts.append((rows, weights, weights[:, None] * self.by_action(local, bank)))
         rows, weights, added = map(np.concatenate, zip(*parts, strict=True))
-        return rows, weights, added
+        return rows, weights, added + self.level * weights[:, None] / (weights.sum() or 1)
 
     def q_values(self, x: Floats) -> Floats:
         return np.array(self.contributions(x)[2].sum(axis=0))
@@ -83,7 +87,8 @@ class FrozenPolicy(NamedTuple):
                 around = max(1, round(math.pi / self.radii[bank, axis]))
                 position = (x[axis] + math.pi) % math.tau * (around / math.tau)
             shifts = (2 * k + 1) * tilings % self.n_tilings / self.n_tilings
-            shifted = np.clip(position, -1e15, 1e15) + np.where(self.categorical[axis], 0.5, shifts)
+            is_category = self.categorical[axis] and self.radii[bank, axis] <= CATEGORY_RADIUS
+            shifted = np.clip(position, -1e15, 1e15) + np.where(is_category, 0.5, shifts)
             tiles = np.where(shifted >= around, 0, np.floor(shifted)).astype(np.int64)
             keys = (keys ^ (tiles + 2**62).astype(np.uint64)) * mix
             keys ^= keys >> np.uint64(32)

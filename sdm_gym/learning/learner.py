@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
+from gymnasium.spaces import Box
 from numpy.typing import ArrayLike
 
 from sdm_gym._jit import bind
@@ -31,7 +32,7 @@ _FAULTS = {
     BAD_REWARD: (ValueError, "The env gave a reward that is NaN or infinite"),
     DIVERGED: (FloatingPointError, "The values diverged: lower learning_rate. Learning stopped"),
 }
-_BOUND = ("core", "reader", "respond")
+_BOUND = ("core", "hold", "reader", "respond")
 _NEVER = 2**62
 
 
@@ -53,10 +54,13 @@ class Learner:
         self.actions, self.constants = action_table(action_space, settings.action_bins), constants
         self.action_space = action_space
         self.vectors = self.actions.reshape(len(self.actions), -1).astype(np.float64)
-        parts = design(settings, self.observations, self.vectors, constants)
+        # Along each axis a Box's actions run from 0 to 1. Others lie 1 apart, too far to share.
+        span = np.ptp(self.vectors, axis=0) * isinstance(action_space, Box)
+        places = self.vectors / np.where(span, span, 1)
+        parts = design(settings, self.observations, places, constants)
         self.rule, self.growth, self._prefill = parts.rule, parts.growth, parts.prefill
         self.banks = parts.banks(self.observations, settings.angles)
-        self.clock, self.history, self.drifts = np.zeros(1, CLOCK), History(), False
+        self.clock, self.history = np.zeros(1, CLOCK), History()
         self.rng = seeded(None)
         self.reseed(seed)
         self.extent = np.repeat([[1e308], [-1e308]], self.observations.size, axis=1)
@@ -157,11 +161,15 @@ class Learner:
         return np.array(self.rule.usual_epsilon() if given is None else given, ndmin=1)
 
     @cached_property
+    def hold(self) -> int:
+        return self.rule.pace()[1]
+
+    @cached_property
     def core(self) -> Core:
         return Core(
             self.banks.approximator,
             self.rule,
-            Workspace.over(self.banks, self.rule, self.clock, self.rng, self.drifts),
+            Workspace.over(self.banks, self.rule, self.clock, self.rng),
             self.exchange,
             self.vectors,
             self.lanes,
@@ -170,9 +178,10 @@ class Learner:
             self.extent,
             np.array(self.settings.learning_rate, ndmin=1),
             self.epsilons(),
-            self.settings.action_repeat,
+            self.hold,
+            1 / (self.settings.action_repeat or 1),
+            0.0 if self.settings.action_repeat else 1 - self.rule.pace()[0],
             getattr(self.settings, "bootstrap_on_truncation", True),
-            self.growth.due if self.growth else _NEVER,
         )
 
     @cached_property
@@ -192,7 +201,11 @@ class Learner:
         self._raise_fault()
         if self.growth and self.clock[0]["decisions"] >= self.growth.due:
             growth, banks = self.growth.review(self.banks, self.rule, self.rng)
-            self.replace(growth=growth, banks=banks)
+            if growth.next_review == self.growth.next_review:  # only a check, which found nothing
+                self.growth = growth
+            else:
+                self.replace(growth=growth, banks=banks)
+        self.cursor["pause_at"] = self.growth.due if self.growth else _NEVER
         if not self.banks.approximator.has_room():
             self.replace(banks=self.banks.roomier())
 

@@ -27,6 +27,7 @@ LANE = np.dtype(
     [
         ("held", "i8"),  # env steps since the last decision
         ("reward", "f8"),  # over those steps
+        ("duration", "f8"),  # of those steps, as in Arrival
         ("length", "i8"),  # of the episode so far
         ("total", "f8"),
         ("due", "i8"),  # 1 from observing a state until acting on it
@@ -40,6 +41,7 @@ CURSOR = np.dtype(
     [
         ("lane", "i8"),  # the next one to respond to
         ("episodes", "i8"),  # ended, and not yet collected
+        ("pause_at", "i8"),  # the decision at which a review is due
     ]
 )
 
@@ -100,9 +102,10 @@ class Core(NamedTuple):
     extent: Floats  # the least and the greatest value of each coordinate
     learning_rates: Floats  # schedules, sampled evenly from start to end
     epsilons: Floats
-    action_repeat: int
+    hold: int  # env steps to a decision
+    step_duration: float  # 1, unless gamma is the discount of a whole hold
+    step_fade: float  # 1 - gamma, unless it is
     bootstrap_on_truncation: bool
-    next_review: int
 
     def respond(self) -> bool:
         cursor, clock = self.cursor[0], self.work.clock[0]
@@ -114,7 +117,7 @@ class Core(NamedTuple):
             ready = bool(
                 self.approximator.has_room()
                 and clock["fault"] == 0
-                and clock["decisions"] < self.next_review
+                and clock["decisions"] < cursor["pause_at"]
                 and cursor["episodes"] < len(self.episodes)
             )
             if cursor["lane"] == 0 or not ready:
@@ -157,24 +160,25 @@ def _observe_in_lane(core: Core, index: int) -> None:
     clock["learning_rate"] = scheduled(core.learning_rates, clock)
     clock["epsilon"] = scheduled(core.epsilons, clock)
     stops = TERMINATED if core.bootstrap_on_truncation else ENDED
-    step_is_due = event & STEPPED and (event & ENDED or lane["held"] >= core.action_repeat)
+    step_is_due = event & STEPPED and (event & ENDED or lane["held"] >= core.hold)
     # A step may end one episode and start the next. As a loop, the rule is inlined only once.
     for starting in range(0 if step_is_due else 1, 2 if event & STARTED else 1):
         applied, forbidden = exchange.applied[index], exchange.forbidden[starting, index]
         if starting:
             x = exchange.starts[index]
-            arrival = Arrival(index, NO_ACTION, applied, 0.0, False, False, forbidden)
+            arrival = Arrival(index, NO_ACTION, applied, 0.0, 0.0, False, False, forbidden)
             lane["length"], lane["total"] = 0, 0.0
         else:
             x, action = exchange.observations[index], exchange.actions[index]
             terminal, last = event & stops != 0, event & ENDED != 0
-            arrival = Arrival(index, action, applied, lane["reward"], terminal, last, forbidden)
+            paid, duration = lane["reward"], lane["duration"]
+            arrival = Arrival(index, action, applied, paid, duration, terminal, last, forbidden)
         _check_observation(core, x)
         if clock["fault"]:
             return
         core.rule.observe(core.approximator, core.work, x, arrival)
         clock["decisions"] += 1
-        lane["held"], lane["reward"], lane["due"] = 0, 0.0, not arrival.last
+        lane["held"], lane["reward"], lane["duration"], lane["due"] = 0, 0.0, 0.0, not arrival.last
 
 
 @helper
@@ -197,7 +201,9 @@ def _count_reward(core: Core, index: int) -> None:
     clock["largest_reward"] = max(clock["largest_reward"], abs(reward))
     lane["held"] += 1
     lane["length"] += 1
-    lane["reward"] += reward
+    discount = 1 - lane["duration"] * core.step_fade
+    lane["reward"] += discount * reward
+    lane["duration"] += discount * core.step_duration
     lane["total"] += reward
     if core.exchange.events[index] & ENDED:
         cursor, counts = core.cursor[0], core.approximator.store.counts[0]

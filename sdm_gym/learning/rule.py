@@ -37,6 +37,7 @@ class Arrival(NamedTuple):
     action: int  # NO_ACTION at the start of an episode
     applied: Floats  # that action's numbers, as the env got them
     reward: float
+    duration: float  # in the steps that gamma discounts, each weighed as its reward was
     terminal: bool  # the state's value is 0
     last: bool  # no action follows
     forbidden: Flags  # the actions that the state rules out; empty if masks are not in use
@@ -51,13 +52,12 @@ class Workspace(NamedTuple):
     there: Features
     q: Floats
     cached: Records  # whose latest state `there` holds: (lane, version)
-    drifts: bool  # the env rescales as it goes, so old experience is in outdated units
 
     @staticmethod
-    def over(banks: Banks, rule: Rule, clock: Records, rng: Words, drifts: bool) -> Workspace:
+    def over(banks: Banks, rule: Rule, clock: Records, rng: Words) -> Workspace:
         nothing = np.array([(-1, -1)], [("lane", "i8"), ("version", "i8")])
         here, there = rule.features(banks), rule.features(banks)
-        return Workspace(clock, rng, here, there, np.zeros(rule.n_actions), nothing, drifts)
+        return Workspace(clock, rng, here, there, np.zeros(rule.n_actions), nothing)
 
 
 class Rule(Protocol):
@@ -88,6 +88,9 @@ class Rule(Protocol):
 
     def columns(self) -> int:
         """How many numbers a location holds."""
+
+    def pace(self) -> tuple[float, int]:
+        """The discount, and the env steps for which to hold an action: as given, or as chosen."""
 
     def usual_epsilon(self) -> float:
         """The chance of exploring, where the user gives none."""
@@ -154,7 +157,7 @@ def epsilon_greedy(q: Floats, epsilon: float, rng: Words) -> int:
 @helper
 def is_sound(step: float, clock: Any) -> bool:
     """Refuse an update out of all proportion to the rewards, so that values stay finite."""
-    if abs(step) <= min(1e12 * clock["largest_reward"], 1e290):
+    if abs(step) <= min(1e12 * max(clock["largest_reward"], 1e-15), 1e290):
         return True
     clock["fault"] = DIVERGED
     return False

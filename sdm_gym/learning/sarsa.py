@@ -20,7 +20,7 @@ from sdm_gym.arrays import Floats, Ints, Records
 from sdm_gym.learning.constants import DEFAULTS
 from sdm_gym.learning.frozen import FrozenPolicy
 from sdm_gym.learning.rule import NO_ACTION, Arrival, Workspace, epsilon_greedy, forbid, is_sound
-from sdm_gym.learning.settings import Settings
+from sdm_gym.learning.settings import PaperSettings
 from sdm_gym.learning.stored import Arrays, Stored, in_range
 
 TRACE = np.dtype([("row", "i8"), ("column", "i8"), ("key", "u8"), ("weight", "f8")])
@@ -34,6 +34,7 @@ class Sarsa(NamedTuple):
     gain: float  # on the learning rate
     gamma: float
     trace_decay: float
+    action_repeat: int
     allocate_on_prediction: bool
     previous: Floats  # [lane]: the state where the action was chosen
     following: Ints  # [lane]: the next action, which the update before it needs to know
@@ -41,10 +42,10 @@ class Sarsa(NamedTuple):
     n_traces: Ints  # [lane]
 
     @staticmethod
-    def empty(size: int, n_actions: int, settings: Settings, bank_per_action: bool) -> Sarsa:
+    def empty(size: int, n_actions: int, settings: PaperSettings, bank_per_action: bool) -> Sarsa:
         no_lanes: list[Any] = [np.zeros((0, size))] * 4
-        gamma, trace_decay = settings.gamma, settings.trace_decay
-        return Sarsa(n_actions, bank_per_action, 1.0, gamma, trace_decay, False, *no_lanes)
+        given = settings.gamma, settings.trace_decay, settings.action_repeat
+        return Sarsa(n_actions, bank_per_action, 1.0, *given, False, *no_lanes)
 
     def observe(
         self, approximator: Approximator, work: Workspace, x: Floats, arrival: Arrival
@@ -95,7 +96,7 @@ class Sarsa(NamedTuple):
         _action_values(self, approximator.store.values, features, q)
 
     def frozen(self, banks: Banks) -> FrozenPolicy:
-        return FrozenPolicy.of(banks, banks.filled().values[:, None], 0.0, self.n_actions)
+        return FrozenPolicy.of(banks, banks.filled().values[:, None], 0.0, 0.0, self.n_actions)
 
     def features(self, banks: Banks) -> Features:
         return banks.features()
@@ -103,13 +104,16 @@ class Sarsa(NamedTuple):
     def columns(self) -> int:
         return 1 if self.bank_per_action else self.n_actions
 
+    def pace(self) -> tuple[float, int]:
+        return self.gamma, self.action_repeat
+
     def usual_epsilon(self) -> float:
         return DEFAULTS.epsilon
 
     def visited_states(self, store: Store) -> Floats:
         return store.addresses
 
-    def adjusted(self, settings: Settings) -> Sarsa:
+    def adjusted(self, settings: PaperSettings) -> Sarsa:
         return self._replace(gamma=settings.gamma)
 
     def resized(self, n_lanes: int, mask_width: int) -> Sarsa:

@@ -41,6 +41,7 @@ Schedule = float | tuple[float, ...]
 Chance = Annotated[Schedule, _schedule(1)]
 Share = Annotated[float, _within(0, 1), _PLAIN]
 Size = Annotated[int, _within(2, checks.MAX_LOCATIONS), _PLAIN]
+Repeat = Annotated[int, _within(1, 10**9), _PLAIN]
 Tilings = Annotated[int, _within(1, checks.MAX_TILINGS), _PLAIN]
 Numbers = Annotated[Any, BeforeValidator(lambda value: checks.plain_numbers("it", value))]
 Flag = Annotated[bool, Field(strict=False), _PLAIN]
@@ -61,10 +62,11 @@ class Settings:
             function is sampled once, at 1,001 points, so that a model file can hold it.
         epsilon: The chance of exploring; a number or such a function. None is 0.05, and less
             once a default agent finds its env predictable.
-        gamma: The discount from one decision to the next.
+        gamma: The discount for each `action_repeat` steps, or for each step if that is None.
+            With None, a default agent chooses it from how slowly the plant moves.
         trace_decay: Lambda.
         max_size: The most locations; for the paper's SDM, in each action's memory.
-        action_repeat: Env steps for which an action is held.
+        action_repeat: Env steps for which an action is held. With None, it chooses that too.
         action_bins: Grid points along each dimension of a Box action.
         angles: The positions of the coordinates that wrap at 2 pi.
     """
@@ -74,10 +76,10 @@ class Settings:
 
     learning_rate: Annotated[Schedule, _schedule(np.inf)] = 0.5
     epsilon: Chance | None = None
-    gamma: Share = 0.99
+    gamma: Share | None = None
     trace_decay: Share = 0.0
     max_size: Size = 1_000_000
-    action_repeat: Annotated[int, _within(1, 10**9), _PLAIN] = 1
+    action_repeat: Repeat | None = None
     action_bins: Annotated[int, _within(2, checks.MAX_ACTIONS), _PLAIN] | None = None
     angles: Annotated[tuple[int, ...], _PLAIN] = ()
 
@@ -134,6 +136,7 @@ class PaperSettings(Settings):
 
     epsilon: Chance | None = 0.05
     gamma: Share = 1.0
+    action_repeat: Repeat = 1
     bounds: Numbers = None
     bootstrap_on_truncation: Flag = True
 

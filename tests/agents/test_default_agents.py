@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.wrappers import (
-    NormalizeObservation,
-    NormalizeReward,
     TransformObservation,
     TransformReward,
 )
@@ -62,20 +60,6 @@ def test_the_pole_is_balanced_under_vec_normalize():
     agent = KINDS["sdm"](envs, seed=0).learn(STEPS)
     envs.training = False
     assert evaluate_policy(agent, envs, 4)[0] > BALANCED
-
-
-@pytest.mark.parametrize(
-    ("make", "drifts"),
-    [
-        (cart_pole, False),
-        (lambda: make_vec_env("CartPole-v1", 2), False),
-        (lambda: VecNormalize(make_vec_env("CartPole-v1", 2), norm_obs=False), True),
-        (lambda: NormalizeObservation(cart_pole()), True),
-        (lambda: make_vec_env("CartPole-v1", 2, wrapper_class=NormalizeReward), True),
-    ],
-)
-def test_a_running_normaliser_is_noticed_under_any_wrappers(make, drifts):
-    assert KINDS["sdm"](make())._learner.drifts is drifts
 
 
 def test_box_actions_swing_the_pendulum_up():

@@ -84,7 +84,7 @@ def test_tests_along_the_way_leave_the_weights_of_a_plain_learn(
         settings |= {"batch_size": 64, "n_epochs": 2}
     run = run_of(env, agent, 200, [10, 100], **settings)
     contestant = make_contestant(run, lambda: gym.make(env))
-    monkeypatch.setattr("sdm_gym.experiments.execution.make_contestant", lambda *_: learner)
+    monkeypatch.setattr("sdm_gym.experiments.execution.make_contestant", lambda *_: contestant)
     result = execute(run)
     assert [point.steps_taken for point in result.checkpoints] == steps_taken
     torch.testing.assert_close(

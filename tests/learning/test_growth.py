@@ -33,7 +33,7 @@ def radii(agent):
 
 
 def review_as_if_outgrown(agent):
-    agent._learner.replace(growth=Growth(agent._learner.growth.spreads / 2.8, due=0))
+    agent._learner.replace(growth=Growth(agent._learner.growth.spreads / 2.8, 0, 2000))
     agent.learn(0)
 
 

@@ -20,7 +20,7 @@ from sdm_gym.agents.rollout.worlds import (
     n_lanes_of,
     world_class,
 )
-from sdm_gym.agents.rollout.wrappers import cores, layers, members, normalises, time_limit
+from sdm_gym.agents.rollout.wrappers import cores, layers, members, time_limit
 from sdm_gym.learning.learner import Learner
 from sdm_gym.learning.loop import Pair, run, run_compiled
 from sdm_gym.replies import Info
@@ -52,7 +52,6 @@ class Driver:
         self._bound: tuple[Any, Any] = (None, None)  # a core, and the compiled loop over it
         if env is not None:
             learner = self.learner
-            learner.replace(drifts=normalises(env))
             parts = learner.observations, learner.actions, learner.exchange
             self.world = world_class(env)(env, *parts)
             self.inspect_env()

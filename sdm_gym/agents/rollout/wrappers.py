@@ -115,9 +115,3 @@ def _attribute(env: Any, name: str) -> Any:
     if _KEEP_OBSERVATIONS.issuperset(wrapper_names) and call("has_wrapper_attr", name)[0]:
         return call("get_wrapper_attr", name)[0]
     return None
-
-
-def normalises(env: Any) -> bool:
-    """Whether a wrapper keeps running statistics, as SB3's and Gymnasium's normalisers do."""
-    every = [layer for each in [env, *members(env)] for layer in layers(each)]
-    return any(vars(layer).keys() & {"obs_rms", "ret_rms", "return_rms"} for layer in every)

@@ -20,7 +20,10 @@ def without_spikes(states: Floats, c: Constants) -> Floats:
 
 
 class Candidates:
-    """Widths are the data's spread halved some number of times: that number is the level."""
+    """Widths are the data's spread halved some number of times: that number is the level.
+
+    Categories match only themselves at level 0. From level 1 they are read as ordered.
+    """
 
     def __init__(self, states: Floats, geometry: Geometry, c: Constants) -> None:
         self.spread, self._c = _spread(without_spikes(states, c), geometry), c
@@ -30,7 +33,8 @@ class Candidates:
 
     def first(self) -> Floats:
         """A bank for each coordinate alone, and a coarse one over all of them if they are few."""
-        alone = np.where(np.eye(len(self.spread))[self._varying], 1.0, -1.0)
+        alone = np.eye(len(self.spread))[self._varying] - 1.0
+        alone += (alone == 0) & ~self._categorical
         together = np.where(self.spread > 0, 0.0, -1.0)[None]
         wants_together = len(alone) <= self._c.most_joint and len(alone) != 1
         return self._widths(np.concatenate([together, alone]) if wants_together else alone)
@@ -55,7 +59,7 @@ class Candidates:
         return self._new(self._levels(widths) + np.concatenate([steps, -steps]), present)
 
     def _new(self, levels: Floats, present: Floats) -> Floats:
-        levels = levels.clip(-1, np.where(self._categorical, 0, np.inf)) + 0.0
+        levels = self._levels(self._widths(levels))
         n_seen = (levels >= 0).sum(axis=1)
         known = set(map(tuple, self._levels(present).tolist()))
         fitting = levels[(n_seen > 0) & (n_seen <= self._c.most_coordinates)].tolist()
@@ -63,14 +67,16 @@ class Candidates:
         return self._widths(np.reshape(new, (-1, len(self.spread))))
 
     def _widths(self, levels: Floats) -> Floats:
-        widths = np.where(self._categorical, CATEGORY_RADIUS, self._coarsest / 2**levels)
-        return np.where(levels >= 0, widths, np.inf)
+        widths = self._coarsest / 2 ** (levels - self._categorical)
+        is_category = self._categorical & ((levels == 0) | (widths < self._c.least_ordered))
+        return np.where(levels >= 0, np.where(is_category, CATEGORY_RADIUS, widths), np.inf)
 
     def _levels(self, widths: Floats) -> Floats:
         """The nearest levels, and -1 for a coordinate that is ignored or constant."""
         seen = np.isfinite(widths) & (self.spread > 0)
-        ratio = np.where(seen & ~self._categorical, self._coarsest / widths, 1.0)
-        return np.where(seen, np.log2(ratio).round().clip(0), -1.0)
+        ordered = seen & ~(self._categorical & (widths <= CATEGORY_RADIUS))
+        halvings = np.log2(np.where(ordered, self._coarsest / widths, 1.0)).round().clip(0)
+        return np.where(seen, halvings + (ordered & self._categorical), -1.0)
 
 
 def _spread(states: Floats, geometry: Geometry) -> Floats:

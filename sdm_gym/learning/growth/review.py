@@ -11,25 +11,19 @@ from typing import Any
 import numpy as np
 
 from sdm_gym.approximators.banks import Banks
-from sdm_gym.arrays import Floats, Ints, Words
+from sdm_gym.approximators.geometry import CATEGORY_RADIUS
+from sdm_gym.arrays import Flags, Floats, Ints, Words
 from sdm_gym.learning.constants import Constants
 from sdm_gym.learning.growth.candidates import Candidates, without_spikes
-from sdm_gym.learning.growth.chance import certainty
 from sdm_gym.learning.growth.revisit import Revisit
 from sdm_gym.learning.growth.scoring import Evidence
-from sdm_gym.learning.replay.rule import Replay
+from sdm_gym.learning.growth.stock import env_has_changed, table_starves, take_stock
+from sdm_gym.learning.replay.buffer import age
+from sdm_gym.learning.replay.rule import Replay, backed_up, level
 from sdm_gym.learning.stored import Arrays, Stored, in_range
-from sdm_gym.spaces import Observations
 
+Draw = np.random.Generator
 _MOST_VALUES = 1000  # that a review holds for each of its samples, on average
-
-
-def is_small(observations: Observations, c: Constants) -> bool:
-    """Whether to give each state a location of its own, and grow nothing else."""
-    low, high = observations.declared
-    if observations.size == 1 and observations.categorical[0]:
-        return True
-    return observations.is_discrete and np.log(high - low + 1).sum() <= math.log(c.largest_table)
 
 
 @dataclass(frozen=True)
@@ -37,15 +31,20 @@ class Growth:
     """All that reviews remember. They serve the rule `Replay`."""
 
     spreads: Floats  # [bank, coordinate]: of the data that it was made for, or 0 if that is moot
-    due: int  # the decision at which the next review comes
+    next_review: int  # in decisions
+    next_check: int  # of whether the env has changed
+
+    @property
+    def due(self) -> int:
+        return min(self.next_review, self.next_check)
 
     def lasting(self) -> Arrays:
-        return {"spreads": self.spreads, "next_review": np.array([self.due])}
+        return {"spreads": self.spreads, "due": np.array([self.next_review, self.next_check])}
 
     def restored(self, stored: Stored, radii: Floats, c: Constants) -> Growth:
         in_range("radii", len(radii), 0, radii.shape[1] + max(1, c.most_added))
-        due = stored.like("next_review", np.array([self.due]), 1).item()
-        return Growth(stored.finite("spreads", self.spreads, len(radii)), due)
+        due = stored.like("due", np.zeros(2, np.int64), 2).tolist()
+        return Growth(stored.finite("spreads", self.spreads, len(radii)), *due)
 
     def compile(self, banks: Banks, rule: Any, rng: Words) -> None:
         Revisit(banks, rule, rng)
@@ -53,35 +52,58 @@ class Growth:
         Evidence(np.zeros((1, 1)), one, errors, one, rule.constants).ranked(np.ones((1, 1)), 1)
 
     def review(self, banks: Banks, rule: Any, rng: Words) -> tuple[Growth, Banks]:
-        banks, spreads = _review(banks, self.spreads, rule, rng)
-        due = math.ceil(int(rule.buffer.recorded[0]) * rule.constants.review_growth)
-        return Growth(spreads, due), banks
+        """Do whichever is due."""
+        buffer, c, draw = rule.buffer, rule.constants, np.random.default_rng(int(rng[0]))
+        now, spreads = int(buffer.recorded[0]), self.spreads
+        next_review, next_check = self.next_review, self.next_check
+        if now >= next_check:
+            next_check = now + c.check_every
+            if env_has_changed(buffer, banks.geometry, draw, c):
+                rule.forget()
+                next_review = now + c.first_review
+        if now >= next_review:
+            banks, spreads = _review(banks, spreads, rule, rng, draw)
+            next_review = int(buffer.recorded[1]) + math.ceil(age(buffer) * c.review_growth)
+        return Growth(spreads, next_review, next_check), banks
 
 
-def _review(banks: Banks, spreads: Floats, rule: Replay, rng: Words) -> tuple[Banks, Floats]:
-    """Rebuild outgrown banks, or else add the most useful new ones. Also renew the certainty."""
-    draw, buffer, c = np.random.default_rng(int(rng[0])), rule.buffer, rule.constants
+def _review(
+    banks: Banks, spreads: Floats, rule: Replay, rng: Words, draw: Draw
+) -> tuple[Banks, Floats]:
+    """Rebuild outgrown banks, or else add the most useful new ones."""
+    buffer, c, geometry = rule.buffer, rule.constants, banks.geometry
     transitions = buffer.transitions()
     if not len(transitions):
         return banks, spreads
     n_samples = min(c.samples, c.samples * _MOST_VALUES // rule.n_actions)
     sample = draw.permutation(transitions)[:n_samples].copy()  # a view would keep all the rest
-    candidates = Candidates(buffer.origins(sample), banks.geometry, c)
-    rule.tally["certainty"] = certainty(rule, sample, candidates.spread, banks.geometry.angular)
-    per_cell = np.where(banks.geometry.categorical, 1.0, banks.scheme.radius_per_cell)
-    visit, radii = Revisit(banks, rule, rng), banks.geometry.radii
+    candidates = Candidates(buffer.origins(sample), geometry, c)
+    take_stock(rule, sample, candidates.spread, geometry)
+    visit, radii = Revisit(banks, rule, rng), geometry.radii
 
+    def is_category(reach: Floats) -> Flags:
+        return geometry.categorical & (reach <= CATEGORY_RADIUS)
+
+    def scaled(reach: Floats, factor: float) -> Floats:
+        return np.where(is_category(reach), reach, reach * factor)
+
+    per_cell = banks.scheme.radius_per_cell
     ratio = np.divide(candidates.spread, spreads, out=np.ones_like(spreads), where=spreads > 0)
     keep = ratio.max(axis=1) <= c.outgrown
     if not keep.all():
         new = (radii * np.where(ratio > 0, ratio, 1))[~keep]
     elif not len(radii):
-        new = candidates.first() * per_cell
+        new = scaled(candidates.first(), per_cell)
+    elif rule.tally[0]["table"]:
+        keep[0] = not table_starves(rule)
+        new = radii[:0] if keep[0] else scaled(candidates.first(), per_cell)
     elif count := _banks_to_add(banks, candidates, c):
         newer = draw.permutation(transitions[int(c.stale * len(transitions)) :])[:n_samples].copy()
         allowance, evidence = _allowance(banks, rule), _evidence(visit, newer)
-        new = _most_useful(candidates, radii / per_cell, evidence, count, allowance, draw, c)
-        new *= per_cell
+        present = scaled(radii, 1 / per_cell)
+        new = scaled(
+            _most_useful(candidates, present, evidence, count, allowance, draw, c), per_cell
+        )
         del evidence  # so that the new banks can have its memory
     else:
         new = radii[:0]
@@ -92,7 +114,8 @@ def _review(banks: Banks, spreads: Floats, rule: Replay, rng: Words) -> tuple[Ba
         visit.read(buffer.origins(sample[: max(c.least_placed, int(c.placed * len(sample)))]))
         if before is not None:
             visit.imitate(buffer.origins(sample), before)
-    made_for = np.where(np.isfinite(new) & ~banks.geometry.categorical, candidates.spread, 0.0)
+        rule.tally["table"] = 0
+    made_for = np.where(np.isfinite(new) & ~is_category(new), candidates.spread, 0.0)
     return visit.banks, np.concatenate([spreads[keep], made_for])
 
 
@@ -114,7 +137,8 @@ def _allowance(banks: Banks, rule: Replay) -> tuple[float, int]:
     samples_per_cell = c.samples_per_cell
     if rule.tally[0]["certainty"]:
         budget, samples_per_cell = c.most_locations, c.samples_per_certain_cell
-    return min(budget, c.most_locations, banks.scheme.max_size) - banks.store.size, samples_per_cell
+    most = min(c.most_locations, c.most_numbers / rule.columns(), banks.scheme.max_size)
+    return min(budget, most) - banks.store.size, samples_per_cell
 
 
 def _errors(visit: Revisit, transitions: Ints) -> Floats:
@@ -126,8 +150,8 @@ def _errors(visit: Revisit, transitions: Ints) -> Floats:
     values, trust = visit.read(buffer.states_at(serials))
     taken = values[before, steps["action"]]
     values[np.nonzero(buffer.forbidden_at(serials))] = -np.inf
-    following = np.where(steps["terminal"], 0.0, values.max(axis=1)[after])
-    errors: Floats = steps["reward"] + rule.gamma * following - taken
+    following = np.where(steps["terminal"], -level(rule), values.max(axis=1)[after])
+    errors: Floats = backed_up(rule, steps["reward"], steps["duration"], following) - taken
     return errors * trust[before] ** (1 / max(rule.constants.trust_power, 1))
 
 
@@ -144,7 +168,7 @@ def _most_useful(
     evidence: Evidence,
     count: int,
     allowance: tuple[float, int],
-    draw: np.random.Generator,
+    draw: Draw,
     c: Constants,
 ) -> Floats:
     """The widths of the new banks that explain the most and fit, if any explain some."""

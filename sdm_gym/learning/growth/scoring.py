@@ -25,7 +25,7 @@ class Evidence:
     def __init__(
         self, states: Floats, actions: Ints, errors: Floats, halves: Ints, c: Constants
     ) -> None:
-        self._c, actions = c, np.ascontiguousarray(actions)  # or numba would compile again
+        self._c, actions = c, actions.astype(np.int64)  # or numba would compile again
         errors = errors - (np.bincount(actions, errors) / np.bincount(actions).clip(1))[actions]
         limit = np.quantile(np.abs(errors), c.usual_errors) or np.abs(errors).max() or 1.0
         errors = (errors / limit).clip(-1, 1)

@@ -10,7 +10,9 @@ from sdm_gym.learning.rule import NO_ACTION, Arrival
 from sdm_gym.learning.stored import Arrays, Stored, in_range
 
 NOTHING = -1
-STEP = np.dtype([("before", "i8"), ("reward", "f8"), ("action", "i8"), ("terminal", "i8")])
+STEP = np.dtype(
+    [("before", "i8"), ("reward", "f8"), ("duration", "f8"), ("action", "i4"), ("terminal", "i4")]
+)
 _COLUMNS = ("states", "steps", "applied", "forbidden")
 
 
@@ -21,7 +23,7 @@ class Buffer(NamedTuple):
     steps: Records
     applied: Floats  # the action that led here, as the env got it
     forbidden: Flags  # the actions that the state rules out; no columns if masks are not in use
-    recorded: Ints  # [0]: rows ever written
+    recorded: Ints  # how many rows were ever written, and how many of those are forgotten
 
     @staticmethod
     def empty(capacity: int, n_coordinates: int, action_width: int, mask_width: int = 0) -> Buffer:
@@ -30,14 +32,20 @@ class Buffer(NamedTuple):
             np.zeros(capacity, STEP),
             np.zeros((capacity, action_width)),
             np.zeros((capacity, mask_width), np.bool_),
-            np.zeros(1, np.int64),
+            np.zeros(2, np.int64),
         )
 
     def transitions(self) -> Ints:
         """The serial numbers of the states whose step, and the state before it, are stored."""
-        steps, first = self.steps[: self.recorded[0]], oldest(self)
-        is_whole = (steps["action"] != NO_ACTION) & (steps["before"] >= first)
-        return first + np.flatnonzero(np.roll(is_whole, -first))
+        return self.whole(np.arange(oldest(self), self.recorded[0]))
+
+    def whole(self, serials: Ints) -> Ints:
+        rows = serials % len(self.steps)
+        is_step = self.steps["action"][rows] != NO_ACTION
+        return np.compress(is_step & (self.steps["before"][rows] >= oldest(self)), serials)
+
+    def forget(self) -> None:
+        self.recorded[1] = self.recorded[0]
 
     def steps_at(self, serials: Ints) -> Records:
         return self.steps[serials % len(self.steps)]
@@ -59,10 +67,11 @@ class Buffer(NamedTuple):
 
     def restore(self, stored: Stored, n_actions: int) -> None:
         stored.fill({"recorded": self.recorded})
-        in_range("recorded", self.recorded, 0)
+        in_range("recorded", [*self.recorded, age(self)], 0)
         stored.fill(filled := self.lasting())
         in_range("steps", filled["steps"]["action"], NO_ACTION, n_actions - 1)
         in_range("steps", filled["steps"]["before"], NOTHING, self.recorded[0] - 1)
+        in_range("steps", self.steps_at(self.transitions())["duration"], 1e-10, 1e10)
         in_range("forbidden", filled["forbidden"].sum(axis=1), 0, n_actions - 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -80,7 +89,13 @@ def _refilled(capacity: int, filled: Arrays) -> Buffer:
 @helper
 def oldest(buffer: Buffer) -> int:
     """The first serial number that is still stored."""
-    return max(0, int(buffer.recorded[0]) - len(buffer.steps))
+    return max(int(buffer.recorded[1]), int(buffer.recorded[0]) - len(buffer.steps))
+
+
+@helper
+def age(buffer: Buffer) -> int:
+    """The rows written since the buffer last forgot."""
+    return int(buffer.recorded[0] - buffer.recorded[1])
 
 
 @helper
@@ -90,7 +105,8 @@ def record(buffer: Buffer, x: Floats, arrival: Arrival, before: int) -> int:
     slot = serial % len(buffer.steps)
     step = buffer.steps[slot]
     step["before"], step["action"] = before, arrival.action
-    step["reward"], step["terminal"] = arrival.reward, arrival.terminal
+    step["reward"], step["duration"] = arrival.reward, arrival.duration
+    step["terminal"] = arrival.terminal
     for coordinate in range(len(x)):
         buffer.states[slot, coordinate] = x[coordinate]
     for axis in range(len(arrival.applied)):

@@ -5,17 +5,17 @@ to their size overall.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sdm_gym._jit import helper, subroutine
 from sdm_gym.approximators.banks import Banks
 from sdm_gym.approximators.store import Approximator, Features, Store, activate_apart, settle
-from sdm_gym.arrays import Floats, Records
+from sdm_gym.arrays import Floats, Records, signed
 from sdm_gym.learning.constants import Constants
 from sdm_gym.learning.frozen import FrozenPolicy
-from sdm_gym.learning.replay.buffer import NOTHING, Buffer, oldest, record
+from sdm_gym.learning.replay.buffer import NOTHING, Buffer, age, oldest, record
 from sdm_gym.learning.replay.local_models import (
     LocalModels,
     average,
@@ -37,55 +37,60 @@ from sdm_gym.learning.rule import (
 )
 from sdm_gym.learning.settings import GrowingSettings
 from sdm_gym.learning.stored import Arrays, Stored, in_range
-from sdm_gym.rng import random
+from sdm_gym.rng import below, random
 
 _LANE = np.dtype([("latest", "i8"), ("unlearned", "i8"), ("holding", "i8")])
 TALLY = np.dtype(
     [
         ("credit", "f8"),  # replays that are due
         ("mean_error", "f8"),
-        ("informed", "i8"),  # 1 once the state has made a difference to an outcome
-        ("certainty", "f8"),  # that large errors are no noise: see growth/chance.py
+        ("ends", "i8"),  # 1 once an episode has terminated
+        # Reviews set the rest.
+        ("informed", "i8"),  # 1 once the state is known to make a difference to the return
+        ("table", "i8"),  # not 0 while each state has one location: nothing may bias its values
+        ("certainty", "f8"),  # that large errors are no noise
+        ("rate", "f8"),  # the reward that values are relative to
+        ("hold", "f8"),  # what the plant's pace calls for, in the steps that gamma discounts
+        ("horizon", "f8"),
     ]
 )
-_UNTRIED = 1e308  # in place of a reward
+ACCIDENTS = np.dtype([("premium", "f8"), ("updates", "f8")])
+TABLE_ON_TRIAL, TABLE_KEPT = 1, 2
+_UNSET = -1
 
 
 class Replay(NamedTuple):
     n_actions: int
-    gamma: float
+    gamma: float  # as given, or _UNSET
+    action_repeat: int  # likewise
     trace_decay: float
     replay_ratio: float
-    exact: bool  # a return stops at an exploring action, which would bias it
     constants: Constants
+    places: Floats  # [axis, action]: actions that lie less than 1 apart share more
     buffer: Buffer
     models: LocalModels
     lanes: Records
     tally: Records
-    last_rewards: Floats  # for each action
+    accidents: Records  # for each action
 
     @staticmethod
-    def empty(
-        n_coordinates: int,
-        actions: Floats,
-        n_slopes: int,
-        settings: GrowingSettings,
-        c: Constants,
-        exact: bool,
-    ) -> Replay:
+    def empty(size: int, places: Floats, settings: GrowingSettings, c: Constants) -> Replay:
+        tally = np.zeros(1, TALLY)
+        tally["hold"], tally["horizon"] = 1, c.horizon
         return Replay(
-            len(actions),
-            settings.gamma,
+            len(places),
+            _UNSET,
+            settings.action_repeat or _UNSET,
             settings.trace_decay,
             settings.replay_ratio,
-            exact,
             c,
-            Buffer.empty(c.capacity, n_coordinates, actions.shape[1]),
-            LocalModels.sized(len(actions), n_slopes, c.leverage),
+            np.ascontiguousarray(places.T) / max(c.action_reach, 1e-9),
+            Buffer.empty(c.capacity, size, places.shape[1]),
+            LocalModels.sized(len(places), min(size, c.most_slopes), c.leverage),
             np.zeros(0, _LANE),
-            np.zeros(1, TALLY),
-            np.full(len(actions), _UNTRIED),
-        )
+            tally,
+            np.zeros(len(places), ACCIDENTS),
+        ).adjusted(settings)
 
     def observe(
         self, approximator: Approximator, work: Workspace, x: Floats, arrival: Arrival
@@ -100,20 +105,19 @@ class Replay(NamedTuple):
         if arrival.action != NO_ACTION:
             lane["unlearned"] += 1
             tally["credit"] += self.replay_ratio
-            _note_outcome(self, arrival)
+        if arrival.terminal:
+            tally["ends"] = tally["informed"] = 1
         if arrival.last or lane["unlearned"] >= c.stretch:
             _replay(self, approximator, work, lane["latest"], lane["unlearned"])
             lane["unlearned"] = 0
         while tally["credit"] >= c.stretch:
-            span = float(recorded - oldest(self.buffer))
-            span *= c.recent if work.drifts and random(work.rng) < c.recent_replays else 1.0
-            end = recorded - 1 - int(span * random(work.rng))
+            end = recorded - 1 - below(work.rng, recorded - oldest(self.buffer))
             _replay(self, approximator, work, end, c.stretch)
             tally["credit"] -= c.stretch
         if recorded % c.average_every == 0:
-            window = max(c.window * recorded, c.average_every)
+            window = max(c.window * age(self.buffer), c.average_every)
             average(self.models, approximator.store, c.average_every / window)
-        if recorded % c.shrink_every == 0:
+        if recorded % c.shrink_every == 0 and not tally["table"]:
             shrink(self.models, approximator.store, _shrink_rate(self, work))
 
     def act(self, approximator: Approximator, work: Workspace, lane: int) -> int:
@@ -138,18 +142,26 @@ class Replay(NamedTuple):
         self, approximator: Approximator, x: Floats, features: Features, q: Floats
     ) -> None:
         read_terms(self.models, approximator, x, features)
+        known = level(self) if features.starts[-1] else 0.0
         for action in range(len(q)):
-            q[action] = self.models.mean[action]
+            q[action] = known + self.models.mean[action]
 
     def frozen(self, banks: Banks) -> FrozenPolicy:
         means = self.models.parts(banks.filled().values)[1]
-        return FrozenPolicy.of(banks, means, self.models.leverage, self.n_actions)
+        return FrozenPolicy.of(banks, means, self.models.leverage, level(self), self.n_actions)
 
     def features(self, banks: Banks) -> Features:
         return banks.features(self.models.n_terms)
 
     def columns(self) -> int:
         return self.models.columns()
+
+    def pace(self) -> tuple[float, int]:
+        gamma = 1 - fade(self) if self.gamma == _UNSET else self.gamma
+        if self.action_repeat != _UNSET:
+            return gamma, self.action_repeat
+        longest = 1 / max(fade(self) * self.constants.horizon, 1e-9)  # a short horizon needs none
+        return gamma, max(1, int(min(self.tally[0]["hold"], longest + 1e-6)))
 
     def usual_epsilon(self) -> float:
         return self.constants.epsilon * (1 - float(self.tally[0]["certainty"]))
@@ -158,7 +170,13 @@ class Replay(NamedTuple):
         return self.buffer.lasting()["states"]
 
     def adjusted(self, settings: GrowingSettings) -> Replay:
-        return self._replace(gamma=settings.gamma, replay_ratio=settings.replay_ratio)
+        gamma = float(_UNSET if settings.gamma is None else settings.gamma)
+        return self._replace(gamma=gamma, replay_ratio=settings.replay_ratio)
+
+    def forget(self) -> None:
+        """Keep the memory, but start again as a young agent does."""
+        self.buffer.forget()
+        self.tally["certainty"], self.accidents[:] = 0, 0
 
     def resized(self, n_lanes: int, mask_width: int) -> Replay:
         lanes, buffer = self.lanes, self.buffer
@@ -169,7 +187,7 @@ class Replay(NamedTuple):
         return self._replace(lanes=lanes, buffer=buffer)
 
     def _counters(self) -> Arrays:
-        return {"tally": self.tally, "replay_lanes": self.lanes, "last_rewards": self.last_rewards}
+        return {"tally": self.tally, "replay_lanes": self.lanes, "accidents": self.accidents}
 
     def lasting(self) -> Arrays:
         return self._counters() | self.buffer.lasting()
@@ -180,16 +198,28 @@ class Replay(NamedTuple):
         in_range("tally", self.tally["mean_error"], 0, math.inf)
         in_range("tally", self.tally["credit"], 0, self.constants.stretch)
         in_range("tally", self.tally["certainty"], 0, 1)
+        in_range("tally", [self.tally["hold"], self.tally["horizon"]], 1, 1e15)
+        in_range("accidents", self.accidents["updates"], 0, math.inf)
         in_range("replay_lanes", self.lanes["latest"], NOTHING, self.buffer.recorded[0] - 1)
         in_range("replay_lanes", self.lanes["unlearned"], 0, self.constants.stretch)
 
 
 @helper
-def _note_outcome(rule: Replay, arrival: Arrival) -> None:
-    paid = rule.last_rewards[arrival.action]
-    if arrival.terminal or (paid != _UNTRIED and paid != arrival.reward):
-        rule.tally[0]["informed"] = 1
-    rule.last_rewards[arrival.action] = arrival.reward
+def fade(rule: Replay) -> float:
+    """1 - gamma."""
+    return float(1 / rule.tally[0]["horizon"] if rule.gamma == _UNSET else 1 - rule.gamma)
+
+
+@helper
+def level(rule: Replay) -> float:
+    """The value of earning the rate for ever. Locations hold the difference from it."""
+    return float(rule.tally[0]["rate"] / fade(rule)) if fade(rule) else 0.0
+
+
+@helper
+def backed_up(rule: Replay, reward: Any, duration: Any, worth: Any) -> Any:
+    """The return of a step to a state of this worth. Both are relative to the level."""
+    return reward + worth - duration * fade(rule) * (level(rule) + worth)
 
 
 @subroutine
@@ -205,7 +235,7 @@ def _replay(
         if serial < oldest(buffer) or work.clock[0]["fault"]:
             return
         slot = serial % len(buffer.steps)
-        step, worth = buffer.steps[slot], 0.0
+        step, worth = buffer.steps[slot], -level(rule)
         if not step["terminal"]:
             activate_apart(approximator, buffer.states[slot], work.here)
             norm = read_terms(rule.models, approximator, buffer.states[slot], work.here)
@@ -213,12 +243,13 @@ def _replay(
             forbid(chooser, buffer.forbidden[slot])
             worth = live[greedy(chooser)]
             if action != NO_ACTION:
-                _learn(rule, values, work, action, target - taken, noise, norm)
-                if not rule.exact or taken >= worth:
+                target = taken + _learn(rule, values, work, action, target - taken, noise, norm)
+                # In a table a return stops at an exploring action, which would bias it.
+                if not rule.tally[0]["table"] or taken >= worth:
                     trace_decay = rule.trace_decay * trust(rule, noise) ** c.trace_trust_power
                     worth += trace_decay * (target - worth)
-        serial, action = step["before"], step["action"]
-        target = step["reward"] + rule.gamma * worth
+        serial, action = step["before"], signed(step["action"])
+        target = backed_up(rule, step["reward"], step["duration"], worth)
 
 
 @helper
@@ -230,26 +261,52 @@ def _learn(
     error: float,
     noise: float,
     norm: float,
-) -> None:
+) -> float:
+    """Learn from a TD error, and return it as it was taken."""
     tally, c = rule.tally[0], rule.constants
-    change = _step_size(rule, work) * trust(rule, noise) * error
-    if not is_sound(change, work.clock[0]):
-        return
-    for other in range(rule.n_actions):
-        rule.models.changes[other] = (change if other == action else c.shared * change) / norm
-    span = min(c.error_span, 1 + rule.buffer.recorded[0] / c.error_spans_lived)
+    if not is_sound(error * work.clock[0]["learning_rate"], work.clock[0]):
+        return 0.0
+    span = min(c.error_span, 1 + age(rule.buffer) / c.error_spans_lived)
     tally["mean_error"] += (abs(error) - tally["mean_error"]) / span
-    surprise = abs(error) / (tally["mean_error"] * math.exp(max(noise, -30.0)) + 1e-300)
+    expected = tally["mean_error"] * math.exp(max(noise, -30.0))
+    surprise = abs(error) / (expected + 1e-300)
     if noise < -c.quiet:
         surprise = max(surprise, 1.0)
-    write_terms(rule.models, values, work.here)
     write_noise(values, work.here, math.log1p(c.noise_rate * (surprise - 1)))
+    if not tally["table"]:  # there states have nothing in common
+        error = _insured(rule.accidents[action], error, c.accident * expected, c)
+    change = _step_size(rule, work) * trust(rule, noise) * error / norm
+    shared, alike = 0.0 if tally["table"] else c.shared, rule.models.changes
+    for other in range(rule.n_actions):
+        alike[other] = 1.0
+    for axis in range(len(rule.places)):
+        places = rule.places[axis]
+        for other in range(rule.n_actions):
+            alike[other] *= max(0.0, 1 - abs(places[other] - places[action]))
+    for other in range(rule.n_actions):
+        rule.models.changes[other] = change * (shared + (1 - shared) * alike[other])
+    write_terms(rule.models, values, work.here)
+    return error
+
+
+@helper
+def _insured(accidents: Any, error: float, limit: float, c: Constants) -> float:
+    """An error past the limit says little about its state, so all the action's steps share it.
+
+    The mean is kept. Where such errors recur, the local noise soon lifts the limit.
+    """
+    own = min(max(error, -limit), limit)
+    accidents["updates"] += 1
+    span = 1 + c.premium_window * accidents["updates"]
+    accidents["premium"] += (error - own - accidents["premium"]) / span
+    return float(own + accidents["premium"])
 
 
 @helper
 def _step_size(rule: Replay, work: Workspace) -> float:
-    age = rule.buffer.recorded[0] / rule.constants.settling
-    return float(work.clock[0]["learning_rate"] / math.sqrt(1 + age))
+    c = rule.constants
+    settled = age(rule.buffer) / (c.table_settling if rule.tally[0]["table"] else c.settling)
+    return float(work.clock[0]["learning_rate"] / math.sqrt(1 + settled))
 
 
 @helper

@@ -1,0 +1,64 @@
+"""The plant's own units: how long its coordinates take to move, and what a good reward is."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sdm_gym.arrays import Flags, Floats, Ints
+from sdm_gym.learning.constants import Constants
+from sdm_gym.learning.replay.buffer import Buffer
+
+
+def hold_and_horizon(
+    buffer: Buffer, spread: Floats, angular: Flags, c: Constants
+) -> tuple[float, float] | None:
+    """A hold in which no coordinate moves far, and for how long the slowest goes on moving.
+
+    Those drawn afresh at each step do not count, nor do those with no spread.
+    """
+    lags: list[float] = []
+    reaches = []
+    for moves, lag in _moves(buffer, c):
+        moves[:, angular] = np.angle(np.exp(1j * moves[:, angular]))
+        if not lags:
+            counts = moves.std(axis=0) < c.memoryless * spread
+        lags.append(lag)
+        brisk = np.sort(np.abs(moves[:, counts]), axis=0)[int(c.brisk * (len(moves) - 1))]
+        reaches.append(brisk / spread[counts])
+    if len(lags) < 2 or not (reach := np.array(reaches)).any():
+        return None
+    # A sensor's noise adds as much to a short move as to a long one, and drops out.
+    speeds = (np.diff(reach, axis=0) / np.diff(lags).clip(lags[0] / 2)[:, None]).max(axis=0)
+    times = 1 / speeds[speeds * 2 * lags[-1] > c.least_move]
+    if not len(times):
+        return None
+    hold = min(times.min() / c.holds_per_fastest, times.max() / c.holds_per_slowest)
+    settled = (reach >= c.settled * reach.max(axis=0)).argmax(axis=0).max()
+    return hold, lags[settled]
+
+
+def _moves(buffer: Buffer, c: Constants) -> Iterator[tuple[Floats, float]]:
+    """The state's changes over 1, 2, 4... decisions of an episode, and the time that they took."""
+    transitions = buffer.transitions()
+    steps, states = buffer.steps_at(transitions), buffer.states_at(transitions)
+    origins, elapsed = buffer.origins(transitions), steps["duration"]
+    earlier = np.searchsorted(transitions, steps["before"])
+    first = np.arange(len(steps))  # of each span's steps
+    linked, whole = transitions[earlier] == steps["before"], np.ones(len(steps), np.bool_)
+    while len(spans := np.flatnonzero(whole)) >= c.stretch:
+        spans = spans[:: 1 + len(spans) // c.spans]
+        yield states[spans] - origins[first[spans]], elapsed[spans].mean()
+        whole &= linked & whole[earlier]  # each span joins the one before it
+        first, elapsed = first[earlier], elapsed + elapsed[earlier]
+        linked, earlier = linked & linked[earlier], earlier[earlier]
+
+
+def hoped_rate(buffer: Buffer, transitions: Ints, c: Constants) -> float:
+    """The reward that a state is taken to earn, step after step, until the agent knows better.
+
+    It follows the rewards, whatever their offset and scale.
+    """
+    steps = buffer.steps_at(transitions)
+    poor, good = np.quantile(steps["reward"] / steps["duration"], [1 - c.hope, c.hope]).tolist()
+    # Even a constant reward leaves a hope to lose, which drives the agent on to new states.
+    return float(good + (c.optimism * (good - poor) or 1e-6 * (abs(good) or 1e-6)))

@@ -1,0 +1,66 @@
+"""Taking stock: what a review tells the rule about the kind of env that it is in."""
+
+import numpy as np
+
+from sdm_gym.approximators.geometry import Geometry
+from sdm_gym.arrays import Floats, Ints
+from sdm_gym.learning.constants import Constants
+from sdm_gym.learning.growth import neighbours, pace
+from sdm_gym.learning.growth.candidates import Candidates
+from sdm_gym.learning.growth.neighbours import Steps
+from sdm_gym.learning.replay.buffer import Buffer, age, oldest
+from sdm_gym.learning.replay.rule import TABLE_KEPT, Replay
+
+
+def take_stock(rule: Replay, sample: Ints, spread: Floats, geometry: Geometry) -> None:
+    """Renew the rule's rate, pace, roaming and certainty."""
+    buffer, tally, c = rule.buffer, rule.tally[0], rule.constants
+    steps, decisions = Steps.of(buffer, sample, spread, geometry, c), age(buffer)
+    if tally["ends"]:  # an end is worth 0, so that much can be hoped for. It also pins the values
+        tally["rate"] = max(tally["rate"], 0)
+    elif c.centres:
+        tally["rate"] = pace.hoped_rate(buffer, sample, c)
+    if buffer.recorded[0] < c.youth and not geometry.categorical.all():
+        ordered = np.where(geometry.categorical, 0.0, spread)
+        if scales := pace.hold_and_horizon(buffer, ordered, geometry.angular, c):
+            hold, moving = scales
+            tally["hold"] = max(1, int(hold)) if rule.action_repeat < 0 else 1
+            # How long an episode that can terminate lasts says more of the policy than the plant.
+            longest = 0 if tally["ends"] else max(moving, tally["horizon"])
+            tally["horizon"] = max(c.horizon * tally["hold"], longest)
+    if not tally["ends"] and (decisions < c.first_judged or not tally["informed"]):
+        has_roamed = buffer.recorded[0] >= c.first_roaming
+        tally["informed"] = has_roamed and neighbours.state_decides_reward(steps, c)
+    # Until it is informed, the agent needs all its exploration to roam. So does a table.
+    can_judge = decisions >= c.first_judged and tally["informed"] and not tally["table"]
+    is_sure = can_judge and neighbours.is_predictable(steps, c)
+    tally["certainty"] = is_sure * min(decisions / (decisions + c.half_certain), c.most_certain)
+
+
+def env_has_changed(
+    buffer: Buffer, geometry: Geometry, draw: np.random.Generator, c: Constants
+) -> bool:
+    now, first = int(buffer.recorded[0]), oldest(buffer)
+    if (since := now - c.check_every // 2) <= first:
+        return False
+    old = buffer.whole(np.unique(draw.integers(first, since, c.old_steps)))
+    new = buffer.whole(np.unique(draw.integers(since, now, c.new_steps)))
+    if min(len(old), len(new)) < c.pairs:
+        return False
+    spread = Candidates(buffer.origins(old), geometry, c).spread
+    steps = Steps.of(buffer, np.append(old, new), spread, geometry, c)
+    return neighbours.has_changed(steps, len(old), draw, c)
+
+
+def table_starves(rule: Replay) -> bool:
+    """Whether states come again too seldom for each to be learned alone. It is judged once."""
+    buffer, c, serials = rule.buffer, rule.constants, [int(rule.lanes["latest"].max())]
+    enough = min(c.table_trial * len(rule.lanes), c.samples)
+    if rule.tally[0]["table"] == TABLE_KEPT or age(buffer) < enough:
+        return False
+    while len(serials) < c.table_trial and serials[-1] >= oldest(buffer):  # along one lane
+        serials.append(int(buffer.steps["before"][serials[-1] % len(buffer.steps)]))
+    states = buffer.states_at(np.array(serials))
+    if not (starves := len(np.unique(states, axis=0)) > c.most_novel * len(states)):
+        rule.tally["table"] = TABLE_KEPT
+    return starves
