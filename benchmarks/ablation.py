@@ -1,28 +1,22 @@
 """Take each part out of the default agent, or disguise the task, and score what is left.
 
-Writes ablation.md beside this file, for summary.py.
+Writes ablation.csv beside this file, for summary.py.
 """
 
-import math
+import csv
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import gymnasium as gym
 import numpy as np
+from pitfalls import PITFALLS, trial
 
 from sdm_gym import SDMSarsa
 from sdm_gym.experiments import evaluate
+from sdm_gym.learning.constants import DEFAULTS
 
-SEEDS = range(100, 105)
-TASKS = {  # steps, test episodes
-    "MountainCar-v0": (15_000, 50),
-    "CartPole-v1": (5_000, 20),
-    "Acrobot-v1": (10_000, 40),
-    "HunterPrey-v0": (30_000, 3_000),
-}
+NEVER = 10**12
+DEFAULT = "the default agent"
 
 
 def unbounded(env, change, extra=0):
@@ -39,70 +33,91 @@ def useless_coordinates(env):
     return unbounded(env, lambda seen: np.append(seen, env.np_random.uniform(-1, 1, 4)), extra=4)
 
 
+# Each changes some of the learner's constants, or its `settings`, or adds a `disguise`.
 VARIANTS = {
-    "the default agent": {},
-    "no replay of older experience": {"rule": {"replay_ratio": 0.0}},
-    "no banks beyond the first": {"constants": {"growth.MOST_PER_REVIEW": 0}},
-    "no slopes, and closer locations": {"constants": {"settings._MOST_SLOPED_ACTIONS": 0}},
-    "one-step returns (lambda 0)": {"rule": {"trace_decay": 0.0}},
-    "the same lambda in noisy states": {"rule": {"trace_trust_power": 0.0}},
-    "no sharing between actions": {"rule": {"shared": 0.0}},
-    "no use of the noise at all": {"rule": {"least_trust": 1.0}},
-    "no running means": {"rule": {"window": 0.0, "means_choose": False}},
-    "no shrinking": {"rule": {"shrinkage": 0.0}},
-    "no roaming": {"rule": {"roams": False}},
-    "other units, rewards times 1,000": {"disguise": other_units, "reward_scale": 1000.0},
+    DEFAULT: {},
+    "no replay of older experience": {"settings": {"replay_ratio": 0}},
+    "no banks beyond the first": {"most_per_review": 0},
+    "no slopes, and closer locations": {"most_slopes": 0, "spacing": 0.3},
+    "one-step returns (lambda 0)": {"settings": {"trace_decay": 0}},
+    "the same lambda in noisy states": {"trace_trust_power": 0.0},
+    "no sharing between actions": {"shared": 0.0},
+    "no weighting by noise": {"least_trust": 1.0},
+    "no running means": {"window": 0.0, "means_choose": False},
+    "no shrinking": {"shrinkage": 0.0},
+    "no roaming": {"roams": False},
+    "no sharing of accidents": {"accident": float(NEVER)},
+    "other units": {"disguise": other_units},
     "four useless coordinates": {"disguise": useless_coordinates},
+    "no certainty": {"most_certain": 0.0},
+    "values relative to 0": {"centres": False},
+    "a fixed hold and horizon": {"youth": 0.0},
+    "no check for change": {"check_every": NEVER},
+    "always a table": {"most_novel": 1.0},
 }
-# Short runs do not show what these parts are for.
-IN_DOUBT = ["the default agent", "no slopes, and closer locations", "no sharing between actions"]
-LONGER_VARIANTS = {name: VARIANTS[name] for name in IN_DOUBT} | {
-    "no certainty": {"constants": {"chance.FIRST_JUDGED": math.inf}},
-    "certainty, but exploring at 0.05": {"epsilon": 0.05},
-    "certainty, but the usual memory": {
-        "constants": {"growth.MOST_LOCATIONS": 4_300, "growth.SAMPLES_PER_CERTAIN_CELL": 8}
-    },
-}
-LONGER_TASKS = {
-    "Acrobot-v1": (100_000, 300),
-    "HunterPrey-v0": (100_000, 3_000),
-    "Swimmer2Link-v0": (2_000_000, 500),
+NAMES = list(VARIANTS)
+# Each study has its variants, its seeds and its tasks: a plant, or (id, steps, test episodes).
+STUDIES = {
+    "short": (
+        NAMES[:14],
+        range(100, 105),
+        [
+            ("MountainCar-v0", 15_000, 50),
+            ("CartPole-v1", 5_000, 20),
+            ("Acrobot-v1", 10_000, 40),
+            ("HunterPrey-v0", 30_000, 3_000),
+        ],
+    ),
+    "pitfalls": (
+        [DEFAULT, "no roaming", "no sharing of accidents", *NAMES[15:]],
+        range(100, 103),
+        [
+            "trolley, rewards - 5,000",
+            "kiln, lag of 150",
+            "rare windfall",
+            "warehouse of 60 x 60",
+            "trolley, polarity reversed",
+        ],
+    ),
+    "long": (
+        [DEFAULT, "no slopes, and closer locations", "no sharing between actions", "no certainty"],
+        range(100, 103),
+        [("Acrobot-v1", 100_000, 300)],
+    ),
 }
 
 
-def score(env_id, budget, variant, seed):
-    steps, episodes = budget
-    if disguise := variant.get("disguise"):
+def score(task, variant, seed):
+    changes = dict(VARIANTS[variant])
+    settings, disguise = changes.pop("settings", {}), changes.pop("disguise", None)
+
+    class Ablated(SDMSarsa):
+        CONSTANTS = DEFAULTS._replace(**changes)
+
+    if task in PITFALLS:
+        return trial(*PITFALLS[task], kind=Ablated, seed=seed)[0]
+    env_id, steps, episodes = task
+    if disguise:
         original, env_id = env_id, f"Disguised{env_id}"
         gym.registry.pop(env_id, None)
         limit = gym.spec(original).max_episode_steps
         gym.register(env_id, lambda: disguise(gym.make(original)), max_episode_steps=limit)
-    env = gym.make(env_id)
-    if scale := variant.get("reward_scale"):
-        env = gym.wrappers.TransformReward(env, lambda reward: reward * scale)
-    with ExitStack() as patches:
-        for name, value in variant.get("constants", {}).items():
-            patches.enter_context(mock.patch(f"sdm_gym.agents.{name}", value))
-        agent = SDMSarsa(env, seed=seed, epsilon=variant.get("epsilon"))
-        agent._engine.replace(rule=agent._engine.rule._replace(**variant.get("rule", {})))
-        agent.learn(steps)
+    agent = Ablated(env_id, seed=seed, **settings).learn(steps)
     return evaluate(agent, env_id, episodes=episodes).mean()
 
 
-def table(pool, tasks, variants):
-    header = ["Variant", *(f"{env_id}, {steps:,} steps" for env_id, (steps, _) in tasks.items())]
-    rows = [header, ["---"] * len(header)]
-    cells = {
-        name: [pool.map(partial(score, *task, variant), SEEDS) for task in tasks.items()]
-        for name, variant in variants.items()
-    }
-    for name, row in cells.items():
-        rows.append([name, *(f"{np.median(s):.1f} ({min(s):.1f})" for s in map(list, row))])
-        print(rows[-1], flush=True)
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
-
-
 if __name__ == "__main__":
-    with ProcessPoolExecutor() as pool:
-        tables = table(pool, TASKS, VARIANTS), table(pool, LONGER_TASKS, LONGER_VARIANTS)
-    Path(__file__).with_suffix(".md").write_text("\n".join(tables), encoding="utf-8")
+    with ProcessPoolExecutor() as pool, Path(__file__).with_suffix(".csv").open("w") as file:
+        runs = [
+            (study, variant, task, seed, pool.submit(score, task, variant, seed))
+            for study, (variants, seeds, tasks) in STUDIES.items()
+            for variant in variants
+            for task in tasks
+            for seed in seeds
+        ]
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(["study", "variant", "task", "seed", "score"])
+        for study, variant, task, seed, run in runs:
+            label = task if task in PITFALLS else f"{task[0]}, {task[1]:,} steps"
+            table.writerow([study, variant, label, seed, round(run.result(), 3)])
+            file.flush()

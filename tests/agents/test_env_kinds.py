@@ -175,7 +175,7 @@ def test_a_declaration_passes_only_wrappers_that_keep_it_true(make, keeps_angles
     assert task.angles
     assert settings.angles == (task.angles if keeps_angles else ())
     assert keeps_repeat is None or settings.action_repeat == (
-        (keeps_repeat and task.action_repeat) or 1
+        (keeps_repeat and task.action_repeat) or None
     )
 
 

@@ -150,3 +150,17 @@ def test_the_local_noise_moves_by_how_far_an_error_outgrew_it():
     agent.learn(1, reset_num_timesteps=False)
     assert agent._learner.rule.tally["mean_error"] == exactly([12])
     assert np.exp(rows(agent)[0, -1]) == pytest.approx(2 * (1 + 0.03 * (16 / 24 - 1)))
+
+
+def test_an_error_far_past_the_noise_is_shared_by_all_steps_of_its_action():
+    """The mean error becomes 1 + 1,000 / 1,000 = 2. So 20 of the 1,001 are the state's own."""
+    agent = primed(with_banks(Script([0, 2], [1001]), learning_rate=1), 1, 0, 0)
+    rule = agent._learner.rule
+    rows(agent)[0, -1], rule.tally["mean_error"], rule.accidents[0] = 0, 1, (0, 999)
+    agent._learner.replace(
+        rule=rule._replace(constants=rule.constants._replace(error_spans_lived=1e-9))
+    )
+    agent.learn(1, reset_num_timesteps=False)
+    premium = (1001 - 20) / (1 + 0.3 * 1000)
+    assert rule.accidents["premium"] == exactly([premium])
+    assert rows(agent)[0, 0] == exactly(20 + premium)

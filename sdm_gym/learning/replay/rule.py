@@ -16,6 +16,7 @@ from sdm_gym.arrays import Floats, Records, signed
 from sdm_gym.learning.constants import Constants
 from sdm_gym.learning.frozen import FrozenPolicy
 from sdm_gym.learning.replay.buffer import NOTHING, Buffer, age, oldest, record
+from sdm_gym.learning.replay.exploration import roam
 from sdm_gym.learning.replay.local_models import (
     LocalModels,
     average,
@@ -29,7 +30,6 @@ from sdm_gym.learning.rule import (
     NO_ACTION,
     Arrival,
     Workspace,
-    any_allowed,
     epsilon_greedy,
     forbid,
     greedy,
@@ -37,13 +37,14 @@ from sdm_gym.learning.rule import (
 )
 from sdm_gym.learning.settings import GrowingSettings
 from sdm_gym.learning.stored import Arrays, Stored, in_range
-from sdm_gym.rng import below, random
+from sdm_gym.rng import below
 
 _LANE = np.dtype([("latest", "i8"), ("unlearned", "i8"), ("holding", "i8")])
 TALLY = np.dtype(
     [
         ("credit", "f8"),  # replays that are due
         ("mean_error", "f8"),
+        ("mean_level", "f8"),  # what the locations' running means are relative to
         ("ends", "i8"),  # 1 once an episode has terminated
         # Reviews set the rest.
         ("informed", "i8"),  # 1 once the state is known to make a difference to the return
@@ -115,8 +116,9 @@ class Replay(NamedTuple):
             _replay(self, approximator, work, end, c.stretch)
             tally["credit"] -= c.stretch
         if recorded % c.average_every == 0:
-            window = max(c.window * age(self.buffer), c.average_every)
-            average(self.models, approximator.store, c.average_every / window)
+            pull = c.average_every / max(c.window * age(self.buffer), c.average_every)
+            average(self.models, approximator.store, pull)
+            tally["mean_level"] += pull * (level(self) - tally["mean_level"])
         if recorded % c.shrink_every == 0 and not tally["table"]:
             shrink(self.models, approximator.store, _shrink_rate(self, work))
 
@@ -129,26 +131,21 @@ class Replay(NamedTuple):
         q, before = self.models.live[: self.n_actions], buffer.steps[slot]["action"]
         forbid(q, buffer.forbidden[slot])
         if c.roams and not self.tally[0]["informed"]:
-            # No state is known to beat another, so there is nothing to exploit: roam far.
-            if state["holding"] > 0 and before != NO_ACTION and q[before] > -math.inf:
-                state["holding"] -= 1
-                return int(before)
-            if random(work.rng) < epsilon:
-                state["holding"] = int(c.longest_roam ** random(work.rng)) - 1
-                return any_allowed(q, work.rng)
+            return roam(q, signed(before), state, epsilon, work.rng, c)
         return epsilon_greedy(q, epsilon, work.rng)
 
     def action_values(
         self, approximator: Approximator, x: Floats, features: Features, q: Floats
     ) -> None:
         read_terms(self.models, approximator, x, features)
-        known = level(self) if features.starts[-1] else 0.0
+        known = self.tally[0]["mean_level"] if features.starts[-1] else 0.0
         for action in range(len(q)):
             q[action] = known + self.models.mean[action]
 
     def frozen(self, banks: Banks) -> FrozenPolicy:
         means = self.models.parts(banks.filled().values)[1]
-        return FrozenPolicy.of(banks, means, self.models.leverage, level(self), self.n_actions)
+        known = float(self.tally[0]["mean_level"])
+        return FrozenPolicy.of(banks, means, self.models.leverage, known, self.n_actions)
 
     def features(self, banks: Banks) -> Features:
         return banks.features(self.models.n_terms)
