@@ -8,10 +8,12 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from scipy.spatial import KDTree
 from scipy.stats import mannwhitneyu
 
-from sdm_gym import SDMSarsa, plots
+from sdm_gym import SDM, SDMSarsa, plots
 from sdm_gym.experiments.presets import with_presets
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -31,6 +33,26 @@ def make_agent(kind, env, seed):
     return SDMSarsa(env, seed=seed)
 
 
+def banks_figure():
+    """Three memories stand for an agent's banks."""
+    states, state = np.random.default_rng(0).beta(3, 3, (300, 2)), np.array([0.6, 0.45])
+    figure = Figure(figsize=(9, 3.3), layout="constrained")
+    banks = {"x alone": [0.25, np.inf], "both, coarse": [0.3, 0.3], "both, fine": [0.12, 0.12]}
+    for ax, (name, radii) in zip(figure.subplots(1, 3, sharey=True), banks.items(), strict=True):
+        memory = SDM(radii, 2, allocation="threshold", seed=0)
+        memory.update(states, np.zeros(len(states)))
+        rows, reach = memory.active(state)[0], np.minimum(radii, 2)
+        ax.scatter(*memory.addresses.T, 10, "0.6", label="location")
+        ax.scatter(*memory.addresses[rows].T, 18, "C0", label="active, with its reach")
+        for address in memory.addresses[rows]:
+            ax.add_patch(Rectangle(address - reach, *2 * reach, color="C0", alpha=0.12))
+        ax.scatter(*state, 70, "C3", marker="x", label="state")
+        ax.set(title=f"A bank that sees {name}", xlabel="x", xlim=(0, 1), ylim=(0, 1))
+    figure.axes[0].set_ylabel("y")
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return figure
+
+
 def pictures():
     images = DOCS / "images"
     images.mkdir(exist_ok=True)
@@ -39,6 +61,8 @@ def pictures():
     plots.curve_figure(default).savefig(images / "curve.png", dpi=100)
     plots.map_figure(default).savefig(images / "map.png", dpi=100)
     plots.map_figure(paper).savefig(images / "map-paper.png", dpi=100)
+
+    banks_figure().savefig(images / "banks.png", dpi=100)
 
     prey = SDMSarsa("HunterPrey5-v0", seed=0).learn(100_000)
     with gym.make("HunterPrey5-v0", render_mode="rgb_array") as env:
