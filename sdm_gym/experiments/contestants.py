@@ -3,6 +3,7 @@
 import inspect
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict
 from functools import partial
 from importlib.util import find_spec
 from numbers import Real
@@ -91,15 +92,12 @@ def check_settings(agent: str, settings: Mapping[str, Any]) -> None:
 def _defaults(agent: str) -> dict[str, Any]:
     if agent == "random":
         return {}
-    others: dict[str, Any] = {}
     if agent in OWN_AGENTS:
         kind = _class_of(agent)
-        source: Any = kind.PAPER if agent.endswith("paper") else kind.DEFAULT
-        others = {"verbose": 0, "tensorboard_log": None}
-    elif agent in SB3_AGENTS:
-        source, others = sb3.ALGORITHMS[agent], sb3.SETUP_DEFAULTS
-    else:
-        source = _heuristic
+        settings = kind.PAPER() if agent.endswith("paper") else kind.DEFAULT()
+        return asdict(settings) | {"verbose": 0, "tensorboard_log": None}
+    is_sb3 = agent in SB3_AGENTS
+    source, others = (sb3.ALGORITHMS[agent], sb3.SETUP_DEFAULTS) if is_sb3 else (_heuristic, {})
     set_by_the_run = ("env", "seed", "device", "_init_setup_model")
     parameters = inspect.signature(source).parameters.values()
     return {p.name: p.default for p in parameters if p.name not in set_by_the_run} | others
