@@ -4,7 +4,7 @@ import io
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym
@@ -135,10 +135,12 @@ class Agent(Predictor):
     def _change(self, changes: dict[str, Any]) -> None:
         settings = asdict(self.settings)
         wanted = self.settings.from_keywords(settings | changes)
-        for name in changes.keys() - wanted.ADJUSTABLE:
-            if not np.array_equal(getattr(wanted, name), value := settings[name]):
+        fixed = {name: settings[name] for name in changes.keys() - wanted.ADJUSTABLE}
+        for name, given in fixed.items():
+            new, value = getattr(wanted, name), getattr(self, name)
+            if not (np.array_equal(new, value) or np.array_equal(new, given)):
                 raise ValueError(f"{name} is {value!r} in the model, and cannot be changed")
-        self._learner.adjust(wanted)
+        self._learner.adjust(replace(wanted, **fixed))
 
     @property
     def num_timesteps(self) -> int:
@@ -205,7 +207,7 @@ class Agent(Predictor):
         self._log.begin(self.verbose, self.tensorboard_log, name, first, reset_num_timesteps)
         self.num_timesteps, self._learner.clock["total_steps"] = first, first + steps
         training = Training(self._driver, self._log, log_interval, callbacks)
-        self.loop = training.loop
+        self.loop = "compiled" if training.is_compiled() else "python"
         yield from training.run(self.seed, reset_num_timesteps, progress_bar, stops)
 
     def compile(self) -> None:
@@ -297,7 +299,10 @@ class Agent(Predictor):
         Unknown `custom_objects` are ignored.
         """
         classes = [cls] if hasattr(cls, "DEFAULT") else cls.__subclasses__()
-        owners = {kind: each for each in classes for kind in (each.DEFAULT, each.PAPER)}
+        kinds = (
+            (each, getattr(each, name, None)) for each in classes for name in ("DEFAULT", "PAPER")
+        )
+        owners = {kind: each for each, kind in kinds if kind}
         with model_file.reading(path, cls.__name__) as (header, arrays):
             learner = contents.rebuild(owners, header, arrays)
             agent = object.__new__(owners[type(learner.settings)])

@@ -42,7 +42,7 @@ class Constants(NamedTuple):
     accident: Factor = 10.0  # times the local noise, the error past which all steps share the rest
     premium_window: Share = 0.3  # of an action's updates, what its mean accident spans
     # Pace
-    youth: Amount = 3_000.0  # for which it is measured: later a plant mostly rests at its goal
+    youth: Amount = 3_000.0  # of each lane, for which it is measured: later a plant mostly rests
     brisk: Share = 0.9  # the quantile of moves that counts
     spans: Count = 300  # that are read at each length
     least_move: Amount = 0.25  # of its spread, what a coordinate must move in an episode to count

@@ -158,7 +158,7 @@ def test_get_env_gives_a_real_vec_env(mode):
 
 
 class TwoCarts(ParallelEnv):
-    metadata, render_mode, possible_agents = {}, None, ("left", "right")
+    metadata, render_mode, possible_agents = {}, None, ["left", "right"]
 
     def __init__(self):
         self.envs = {name: cart_pole(max_episode_steps=5) for name in self.possible_agents}
@@ -234,3 +234,21 @@ def test_given_its_state_back_predict_holds_actions_as_training_did():
         held.append(action)
     assert not np.array_equal(held, fresh)
     assert np.array_equal(held, [fresh[step] for step in (0, 0, 0, 3, 4, 4, 4, 7)])
+
+
+@pytest.mark.parametrize("meddling", ["play", "set_env", "set_parameters"])
+def test_meddling_between_parts_teaches_no_step_that_never_happened(meddling):
+    make = partial(Script, range(8), [1] * 7)
+    agent, other = SDMSarsa(make(), seed=0), SDMSarsa(make(), seed=1).learn(26)
+    meddle = {
+        "play": lambda: agent.env.reset(),
+        "set_env": lambda: agent.set_env(make()),
+        "set_parameters": lambda: agent.set_parameters(saved(other)),
+    }[meddling]
+    for steps in agent.learn_in_parts(60, [1e1]):
+        if steps == 10:
+            meddle()
+    buffer = agent._learner.rule.buffer
+    steps = buffer.transitions()
+    assert agent.num_timesteps == 60
+    assert set((buffer.states_at(steps) - buffer.origins(steps)).ravel()) == {1}

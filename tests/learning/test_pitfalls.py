@@ -141,3 +141,26 @@ def test_whole_actions_keep_all_their_values_and_share_with_their_neighbours():
     assert agent.actions.ravel().tolist() == list(range(61))
     gaps, values = abs(np.arange(61) - env.actions[-1]), agent._learner.rule.models.changes[:61]
     assert values / values.max() == pytest.approx(0.6 + 0.4 * np.maximum(0, 1 - gaps / 15))
+
+
+@pytest.mark.parametrize("cue", [spaces.Discrete(2), spaces.Box(0, 1, (), np.float64)], ids=str)
+def test_a_slow_clock_does_not_set_the_hold_beside_a_fast_cue(cue):
+    cues = np.random.default_rng(0).integers(2, size=1001)
+    space = spaces.Tuple([cue, spaces.Box(0, 1000, (), np.float64)])
+    env = Script(list(zip(cues, range(1001), strict=True)), [0] * 1000, False, space=space)
+    assert SDMSarsa(env, seed=0).learn(4000).action_repeat == 1
+
+
+def test_hope_does_not_outlast_the_episodes():
+    env = Script(np.linspace(0, 8, 301), [1] * 300)
+    agent = SDMSarsa(env, gamma=0.999999, action_repeat=1, seed=0).learn(9000)
+    assert agent.q_values([4]) == pytest.approx([150], rel=0.1)
+
+
+def test_many_lanes_find_the_pace_the_first_banks_and_the_table_that_one_would():
+    kilns = gym.vector.SyncVectorEnv([partial(Kiln, lag=600)] * 16)
+    assert SDMSarsa(kilns, seed=0).learn(150_000).action_repeat > 5
+    cars = SDMSarsa(gym.make_vec("MountainCarClassic-v0", 128, start="valley"), seed=0).learn(1000)
+    assert np.isfinite(cars._learner.banks.geometry.radii).all(axis=1).any()
+    cliffs = SDMSarsa(gym.make_vec("CliffWalking-v1", 256), seed=0).learn(70_000)
+    assert cliffs.memory_size <= 48

@@ -34,7 +34,7 @@ class Driver:
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
-        self.resets: list[None] = []  # of the env, by a callback, since its last step
+        self.resets: list[None] = []  # of the env, by others, since its last step
         self.steps = learner.clock["steps"].data
         self.bookmark: Bookmark | None = None  # None when no episode is open
         self._learning = False
@@ -45,6 +45,8 @@ class Driver:
             self.learner.resize(n_lanes_of(env), self.learner.exchange.forbidden.shape[2])
             self.bookmark = None
         self.env, self._env_is_new = env, not carries_on
+        if self._learning and not carries_on:
+            self.resets.append(None)
         self.compiled: CompiledWorld | None = None
         self._limit: Any = None
         self._left: list[Any] | None = None  # the env's signs of use, as learning left them

@@ -23,11 +23,14 @@ class Training:
         self.log_interval, self.callbacks = log_interval, callbacks
         self.go_on = True  # until a callback says otherwise
         self.total = int(self.learner.clock[0]["total_steps"])
-        compiled = driver.compiled is not None and callbacks is None
-        self.loop = "compiled" if compiled else "python"
-        self.run_steps = driver.run_compiled if compiled else driver.run_python
         # The compiled loop can end 100,000 episodes a second: a row for every few would stall it.
-        self.log_gap = min(self.steps_left() // 100, 200_000) if compiled else 0
+        self.log_gap = min(self.steps_left() // 100, 200_000) if self.is_compiled() else 0
+
+    def is_compiled(self) -> bool:
+        return self.driver.compiled is not None and self.callbacks is None
+
+    def run_steps(self, steps: int) -> None:
+        (self.driver.run_compiled if self.is_compiled() else self.driver.run_python)(steps)
 
     def steps_left(self) -> int:
         return self.total - int(self.driver.steps[0])
@@ -45,7 +48,7 @@ class Training:
             if self.callbacks:
                 stack.enter_context(noting_resets(self.driver.env, self.driver.resets))
                 self.callbacks.start()
-            for stop in sorted({min(stop, self.total) for stop in (*stops, self.total)}):
+            for stop in sorted({min(int(stop), self.total) for stop in (*stops, self.total)}):
                 yield from self._run_chunks(stop, bar)
             if self.callbacks:
                 self.callbacks.call("on_rollout_end")
@@ -57,9 +60,10 @@ class Training:
         self._settle()
 
     def _run_chunks(self, stop: int, bar: Any) -> Iterator[int]:
-        n_lanes, chunk = len(self.learner.lanes), 1
+        chunk = 1
         while self.go_on and (left := stop - self.driver.steps[0]) > 0:
-            if self.driver.resets:  # a callback has played the env, so the episodes are lost
+            n_lanes = len(self.learner.lanes)
+            if self.driver.resets:  # the env was played or changed, so the episodes are lost
                 self._restart(None)
             started, steps = time.perf_counter(), min(chunk, -(-left // n_lanes))
             if self.callbacks:
@@ -73,7 +77,8 @@ class Training:
             chunk = max(1, min(4 * chunk, int(fitting)))
             if bar is not None:
                 bar.update(taken)
-            yield self.driver.steps[0]
+            with noting_resets(self.driver.env, self.driver.resets):
+                yield self.driver.steps[0]
 
     def respond(self) -> bool:
         """Stand in for the learner, to call the callbacks after it."""

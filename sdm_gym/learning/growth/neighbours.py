@@ -31,7 +31,9 @@ class Steps(NamedTuple):
         changes[:, geometry.angular] = np.angle(np.exp(1j * changes[:, geometry.angular]))
         held = steps["action"] + 1j * np.round(16 * np.log(steps["duration"]))
         actions = np.unique(held, return_inverse=True)[1].astype(np.int32)
-        outcomes = np.column_stack([changes / unit, steps["reward"] / steps["duration"]])
+        rates = steps["reward"] / steps["duration"]
+        rates = np.ldexp(rates, -np.frexp(np.abs(rates).max())[1])  # so that squares stay finite
+        outcomes = np.column_stack([changes / unit, rates])
         states = (states - states[0]) / np.where(geometry.categorical, 1, unit)
         return Steps(serials, states, actions, outcomes, steps["terminal"] > 0)
 

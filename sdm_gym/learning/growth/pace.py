@@ -4,27 +4,26 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sdm_gym.arrays import Flags, Floats, Ints
+from sdm_gym.approximators.geometry import Geometry
+from sdm_gym.arrays import Floats, Ints
 from sdm_gym.learning.constants import Constants
 from sdm_gym.learning.replay.buffer import Buffer
 
 
 def hold_and_horizon(
-    buffer: Buffer, spread: Floats, angular: Flags, c: Constants
+    buffer: Buffer, spread: Floats, geometry: Geometry, c: Constants
 ) -> tuple[float, float] | None:
-    """A hold in which no coordinate moves far, and for how long the slowest goes on moving.
-
-    Those drawn afresh at each step do not count, nor do those with no spread.
-    """
+    """A hold in which no coordinate moves far, and for how long the slowest goes on moving."""
     lags: list[float] = []
-    reaches = []
+    reaches, unit = [], np.where(spread > 0, spread, np.inf)
     for moves, lag in _moves(buffer, c):
-        moves[:, angular] = np.angle(np.exp(1j * moves[:, angular]))
-        if not lags:
-            counts = moves.std(axis=0) < c.memoryless * spread
+        moves[:, geometry.angular] = np.angle(np.exp(1j * moves[:, geometry.angular]))
+        moves = np.where(geometry.categorical, moves != 0, moves / unit)
+        brisk = np.sort(np.abs(moves), axis=0)[int(c.brisk * (len(moves) - 1))]
+        if not lags:  # what jumps at every step cannot be timed, and may call for another action
+            jumps = (moves.std(axis=0) >= c.memoryless) | (geometry.categorical & (brisk > 0))
         lags.append(lag)
-        brisk = np.sort(np.abs(moves[:, counts]), axis=0)[int(c.brisk * (len(moves) - 1))]
-        reaches.append(brisk / spread[counts])
+        reaches.append(brisk[~jumps])
     if len(lags) < 2 or not (reach := np.array(reaches)).any():
         return None
     # A sensor's noise adds as much to a short move as to a long one, and drops out.
@@ -34,7 +33,7 @@ def hold_and_horizon(
         return None
     hold = min(times.min() / c.holds_per_fastest, times.max() / c.holds_per_slowest)
     settled = (reach >= c.settled * reach.max(axis=0)).argmax(axis=0).max()
-    return hold, lags[settled]
+    return 1 if jumps.any() else hold, lags[settled]
 
 
 def _moves(buffer: Buffer, c: Constants) -> Iterator[tuple[Floats, float]]:

@@ -92,7 +92,7 @@ def _review(
     keep = ratio.max(axis=1) <= c.outgrown
     if not keep.all():
         new = (radii * np.where(ratio > 0, ratio, 1))[~keep]
-    elif not len(radii):
+    elif not len(radii) or (np.isinf(radii).all() and candidates.spread.any()):
         new = scaled(candidates.first(), per_cell)
     elif rule.tally[0]["table"]:
         keep[0] = not table_starves(rule)

@@ -9,25 +9,28 @@ from sdm_gym.learning.growth import neighbours, pace
 from sdm_gym.learning.growth.candidates import Candidates
 from sdm_gym.learning.growth.neighbours import Steps
 from sdm_gym.learning.replay.buffer import Buffer, age, oldest
-from sdm_gym.learning.replay.rule import TABLE_KEPT, Replay
+from sdm_gym.learning.replay.rule import TABLE_KEPT, Replay, fade
 
 
 def take_stock(rule: Replay, sample: Ints, spread: Floats, geometry: Geometry) -> None:
     """Renew the rule's rate, pace, roaming and certainty."""
     buffer, tally, c = rule.buffer, rule.tally[0], rule.constants
     steps, decisions = Steps.of(buffer, sample, spread, geometry, c), age(buffer)
-    if tally["ends"]:  # an end is worth 0, so that much can be hoped for. It also pins the values
-        tally["rate"] = max(tally["rate"], 0)
+    if tally["ends"]:
+        # An end is worth 0, so that much can be hoped for, and no more if it is within the horizon.
+        stored = buffer.steps_at(sample)
+        is_remote = fade(rule) * stored["duration"].sum() > stored["terminal"].sum()
+        tally["rate"] = max(tally["rate"], 0) * is_remote
     elif c.centres:
         tally["rate"] = pace.hoped_rate(buffer, sample, c)
-    if buffer.recorded[0] < c.youth and not geometry.categorical.all():
-        ordered = np.where(geometry.categorical, 0.0, spread)
-        if scales := pace.hold_and_horizon(buffer, ordered, geometry.angular, c):
-            hold, moving = scales
-            tally["hold"] = max(1, int(hold)) if rule.action_repeat < 0 else 1
-            # How long an episode that can terminate lasts says more of the policy than the plant.
-            longest = 0 if tally["ends"] else max(moving, tally["horizon"])
-            tally["horizon"] = max(c.horizon * tally["hold"], longest)
+    is_young = buffer.recorded[0] < min(c.youth * len(rule.lanes), c.capacity)
+    can_time = is_young and not geometry.categorical.all()
+    if can_time and (scales := pace.hold_and_horizon(buffer, spread, geometry, c)):
+        hold, moving = scales
+        tally["hold"] = max(1, int(hold)) if rule.action_repeat < 0 else 1
+        # How long an episode that can terminate lasts says more of the policy than the plant.
+        longest = 0 if tally["ends"] else max(moving, tally["horizon"])
+        tally["horizon"] = max(c.horizon * tally["hold"], longest)
     if not tally["ends"] and (decisions < c.first_judged or not tally["informed"]):
         has_roamed = buffer.recorded[0] >= c.first_roaming
         tally["informed"] = has_roamed and neighbours.state_decides_reward(steps, c)
@@ -54,13 +57,16 @@ def env_has_changed(
 
 def table_starves(rule: Replay) -> bool:
     """Whether states come again too seldom for each to be learned alone. It is judged once."""
-    buffer, c, serials = rule.buffer, rule.constants, [int(rule.lanes["latest"].max())]
-    enough = min(c.table_trial * len(rule.lanes), c.samples)
+    buffer, c = rule.buffer, rule.constants
+    enough = min(c.table_trial * len(rule.lanes), c.capacity // 2)
     if rule.tally[0]["table"] == TABLE_KEPT or age(buffer) < enough:
         return False
-    while len(serials) < c.table_trial and serials[-1] >= oldest(buffer):  # along one lane
-        serials.append(int(buffer.steps["before"][serials[-1] % len(buffer.steps)]))
-    states = buffer.states_at(np.array(serials))
+    serials: list[int] = []
+    for serial in rule.lanes["latest"].tolist():  # along one lane, as far as that goes
+        while len(serials) < c.table_trial and serial >= oldest(buffer):
+            serials.append(serial)
+            serial = int(buffer.steps["before"][serial % len(buffer.steps)])
+    states = buffer.states_at(np.array(serials, np.int64))
     if not (starves := len(np.unique(states, axis=0)) > c.most_novel * len(states)):
         rule.tally["table"] = TABLE_KEPT
     return starves

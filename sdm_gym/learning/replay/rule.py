@@ -108,6 +108,8 @@ class Replay(NamedTuple):
             tally["credit"] += self.replay_ratio
         if arrival.terminal:
             tally["ends"] = tally["informed"] = 1
+            if fade(self) * work.clock[0]["age"] < 1:  # no rate lasts as long as the level assumes
+                tally["rate"] = 0.0
         if arrival.last or lane["unlearned"] >= c.stretch:
             _replay(self, approximator, work, lane["latest"], lane["unlearned"])
             lane["unlearned"] = 0
