@@ -29,6 +29,7 @@ GROUPS = {
 }
 RESULTS, PAGE = HERE / "results.json", HERE.parent.parent / "docs" / "performance.md"
 MARKER = "<!-- speed -->"
+FOREMOST = [("first_learn", 2), ("predict", 1), ("predict", 4), ("compiled", 0), ("memory", 0)]
 
 
 def figure(number):
@@ -75,16 +76,24 @@ def setup():
     )
 
 
-def table(results):
+def table(rows):
     lines = ["| Group | Interface | Ours | Peer | Ratio | Goal | |", "|---" * 7 + "|"]
-    setups = {}
+    return lines + [f"| `{name}` | {' | '.join(cells(Row(**row)))} |" for name, row in rows]
+
+
+def write_page(results):
+    """The five figures that matter most open the page, and all the others end it."""
+    rows, setups = {}, {}
     for name, result in results.items():
         setups.setdefault(result["setup"], []).append(f"`{name}`")
-        for i, row in enumerate(result["rows"]):
-            lines.append(f"| {' | '.join([f'`{name}`' * (i == 0), *cells(Row(**row))])} |")
+        rows |= {(name, i): (name, row) for i, row in enumerate(result["rows"])}
+    first = table([rows.pop(place) for place in FOREMOST if place in rows])
+    others = table(rows.values())
     for text, names in setups.items():
-        lines += ["", f"{', '.join(names) if len(setups) > 1 else 'Measured on'}: {text}."]
-    return "\n".join(["", "", *lines, "", ""])
+        others += ["", f"{', '.join(names) if len(setups) > 1 else 'Measured on'}: {text}."]
+    parts = PAGE.read_text(encoding="utf-8").split(MARKER)
+    parts[1::2] = ("\n".join(["", "", *lines, "", ""]) for lines in (first, others))
+    PAGE.write_text(MARKER.join(parts), encoding="utf-8")
 
 
 def main():
@@ -105,8 +114,7 @@ def main():
         if not args.no_save:
             results = {name: results[name] for name in GROUPS if name in results}
             RESULTS.write_text(json.dumps(results, indent=1) + "\n")
-            before, _, after = PAGE.read_text(encoding="utf-8").split(MARKER)
-            PAGE.write_text(MARKER.join([before, table(results), after]), encoding="utf-8")
+            write_page(results)
 
 
 if __name__ == "__main__":
