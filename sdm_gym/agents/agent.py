@@ -4,13 +4,14 @@ import io
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
 
 from sdm_gym import __version__, checks
+from sdm_gym.agents.adjustable import Adjustable
 from sdm_gym.agents.log import Log
 from sdm_gym.agents.predictor import Predictor
 from sdm_gym.agents.rollout.callbacks import Callbacks
@@ -22,21 +23,11 @@ from sdm_gym.agents.saving import contents, model_file
 from sdm_gym.agents.saving.model_file import File
 from sdm_gym.learning.constants import DEFAULTS
 from sdm_gym.learning.learner import Learner
-from sdm_gym.learning.settings import NAMES, Settings
+from sdm_gym.learning.settings import Settings
 from sdm_gym.spaces import check_same
 
 _OPTIONS = ("seed", "verbose", "tensorboard_log", "stats_window_size")
 _IGNORED = ("policy", "device")
-
-
-def _setting(name: str) -> Any:
-    """A setting as it is in force. Assigned, as on SB3's agents, it takes effect or is refused."""
-
-    def get(agent: Agent) -> Any:
-        chosen = dict(zip(("gamma", "action_repeat"), agent._learner.rule.pace(), strict=True))
-        return chosen.get(name, getattr(agent.settings, name))
-
-    return property(get, lambda agent, value: agent._change({name: value}))
 
 
 class _WarnsOnAgents(classmethod):  # type: ignore[type-arg]
@@ -53,7 +44,7 @@ class _WarnsOnAgents(classmethod):  # type: ignore[type-arg]
         return load if agent is None else warn_and_load
 
 
-class Agent(Predictor):
+class Agent(Predictor, Adjustable):
     """An agent that learns. All but `env` is optional, and goes by name.
 
     Args:
@@ -69,12 +60,6 @@ class Agent(Predictor):
     DEFAULT: ClassVar[type[Settings]]
     PAPER: ClassVar[type[Settings]]
     CONSTANTS: ClassVar = DEFAULTS
-    vars().update({name: _setting(name) for name in NAMES})
-    learning_rate: Any
-    epsilon: Any
-    gamma: Any
-    replay_ratio: Any
-    action_repeat: int
 
     def __init__(self, env: Any = None, /, *misplaced: Any, **settings: Any) -> None:
         self._create(self.DEFAULT, env, misplaced, settings)
@@ -131,16 +116,6 @@ class Agent(Predictor):
         self._learner.reseed(self.seed)
         self._driver.attach(self.env)
         self._driver.bookmark = None
-
-    def _change(self, changes: dict[str, Any]) -> None:
-        settings = asdict(self.settings)
-        wanted = self.settings.from_keywords(settings | changes)
-        fixed = {name: settings[name] for name in changes.keys() - wanted.ADJUSTABLE}
-        for name, given in fixed.items():
-            new, value = getattr(wanted, name), getattr(self, name)
-            if not (np.array_equal(new, value) or np.array_equal(new, given)):
-                raise ValueError(f"{name} is {value!r} in the model, and cannot be changed")
-        self._learner.adjust(replace(wanted, **fixed))
 
     @property
     def num_timesteps(self) -> int:

@@ -9,7 +9,6 @@ from sdm_gym.arrays import Floats, Ints
 from sdm_gym.learning.frozen import FrozenPolicy
 from sdm_gym.learning.learner import Learner
 from sdm_gym.learning.loop import scheduled
-from sdm_gym.learning.settings import Settings
 
 
 class Locations(NamedTuple):
@@ -65,10 +64,6 @@ class Predictor:
         return self._learner.actions
 
     @property
-    def settings(self) -> Settings:
-        return self._learner.settings
-
-    @property
     def memory_size(self) -> int:
         """How many locations, or tiles, are stored."""
         return self._learner.banks.store.size
@@ -77,7 +72,7 @@ class Predictor:
     def horizon(self) -> float:
         """About how many env steps ahead the agent looks."""
         fade = 1 - self._learner.rule.pace()[0]
-        return (self.settings.action_repeat or 1) / fade if fade else np.inf
+        return (self._learner.settings.action_repeat or 1) / fade if fade else np.inf
 
     @property
     def exploration_rate(self) -> float:

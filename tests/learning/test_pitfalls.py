@@ -164,3 +164,11 @@ def test_many_lanes_find_the_pace_the_first_banks_and_the_table_that_one_would()
     assert np.isfinite(cars._learner.banks.geometry.radii).all(axis=1).any()
     cliffs = SDMSarsa(gym.make_vec("CliffWalking-v1", 256), seed=0).learn(70_000)
     assert cliffs.memory_size <= 48
+
+
+def test_a_shorter_discount_can_be_given_after_long_holds_were_stored():
+    env = Script(np.linspace(0, 8, 2001), [1] * 2000, terminates=False)
+    agent = SDMSarsa(env, seed=0).learn(20_000)
+    assert agent.action_repeat > 10
+    agent.gamma = 0.5
+    assert agent.learn(20_000).q_values([4]) == pytest.approx([2], rel=0.01)

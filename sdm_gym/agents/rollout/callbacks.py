@@ -57,16 +57,16 @@ def _goes_on(callback: Any, answer: Any) -> bool:
 @contextmanager
 def noting_resets(env: Any, resets: list[None]) -> Iterator[None]:
     """Add to `resets` whenever anyone resets the env, as a test of the policy on it would."""
-    own = {id(core): (core, vars(core).get("reset")) for core in cores(env)}
-    for core, _ in own.values():
-        core.reset = update_wrapper(partial(_noted, resets, core.reset), core.reset)
+    watched = [(vars(core), vars(core).get("reset"), core.reset) for core in cores(env)]
     try:
+        for attributes, _, reset in watched:
+            attributes["reset"] = update_wrapper(partial(_noted, resets, reset), reset)
         yield
     finally:
-        for core, reset in own.values():
-            del core.reset
-            if reset:
-                core.reset = reset
+        for attributes, own, _ in watched:
+            attributes.pop("reset", None)
+            if own:
+                attributes["reset"] = own
 
 
 def _noted(resets: list[None], reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

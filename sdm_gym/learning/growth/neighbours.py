@@ -70,11 +70,8 @@ def is_predictable(steps: Steps, c: Constants) -> bool:
 
     If they do, large TD errors are no noise but what is left to learn.
     """
-    # Where episodes end, even a sure reward may jump.
-    steps, (probes, others) = (
-        steps.lasting(c),
-        np.split(np.flatnonzero(~steps.terminal), [c.probes]),
-    )
+    steps, usable = steps.lasting(c), np.flatnonzero(~steps.terminal)  # at an end, rewards jump
+    probes, others = np.split(usable, [c.probes])
     if len(others) < c.probes:
         return False
     near = steps.gaps(probes, steps.nearest(probes, others)).sum(axis=0)

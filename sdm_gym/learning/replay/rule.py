@@ -218,7 +218,8 @@ def level(rule: Replay) -> float:
 @helper
 def backed_up(rule: Replay, reward: Any, duration: Any, worth: Any) -> Any:
     """The return of a step to a state of this worth. Both are relative to the level."""
-    return reward + worth - duration * fade(rule) * (level(rule) + worth)
+    horizons = np.maximum(1.0, duration * fade(rule))  # a stored hold may outlast a newer horizon
+    return reward / horizons + worth - duration / horizons * fade(rule) * (level(rule) + worth)
 
 
 @subroutine
