@@ -48,6 +48,7 @@ class Constants(NamedTuple):
     least_move: Amount = 0.25  # of its spread, what a coordinate must move in an episode to count
     holds_per_fastest: Factor = 7.5  # that a coordinate takes to move by its spread, at the least
     holds_per_slowest: Factor = 10.0  # a speed has no scale of its own, so its position bounds it
+    least_hold: Factor = 3.0  # a shorter one saves little, and costs precision
     horizon: Factor = 100.0  # in holds, at the least
     settled: Share = 0.7  # of its longest moves, where a coordinate has about stopped
     hope: Share = 0.99  # the quantile of rewards that counts as good: rarer ones are luck

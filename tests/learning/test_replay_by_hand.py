@@ -164,3 +164,11 @@ def test_an_error_far_past_the_noise_is_shared_by_all_steps_of_its_action():
     premium = (1001 - 20) / (1 + 0.3 * 1000)
     assert rule.accidents["premium"] == exactly([premium])
     assert rows(agent)[0, 0] == exactly(20 + premium)
+
+
+def test_no_state_passes_on_more_than_the_best_reward_would_earn_for_ever():
+    """The last state claims 100. With rewards of 3 and gamma 0.5, none is worth more than 6."""
+    env = Script([0, 2], [3], terminates=False)
+    agent = primed(with_banks(env, learning_rate=1), 1, [[0], [100]], 0)
+    agent._learner.rule.tally["informed"] = 1
+    assert rows(agent.learn(1, reset_num_timesteps=False))[0, 0] == exactly(3 + 6 / 2)

@@ -34,6 +34,7 @@ def from_format_1(header: dict[str, Any], arrays: Arrays) -> None:
         tally = arrays["tally"] = require_fields(old, TALLY)
         steps = arrays["steps"] = require_fields(arrays["steps"], STEP)
         steps["duration"], tally["hold"], tally["horizon"] = 1, 1, DEFAULTS.horizon
+        tally["best_rate"] = steps["reward"].max(initial=0)
         tally["ends"], tally["table"] = steps["terminal"].any(), TABLE_KEPT * is_table
         constants = constants._replace(centres=False)  # its values were learned relative to 0
         arrays["recorded"] = np.append(old["recorded"], 0)

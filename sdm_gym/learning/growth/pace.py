@@ -33,7 +33,7 @@ def hold_and_horizon(
         return None
     hold = min(times.min() / c.holds_per_fastest, times.max() / c.holds_per_slowest)
     settled = (reach >= c.settled * reach.max(axis=0)).argmax(axis=0).max()
-    return 1 if jumps.any() else hold, lags[settled]
+    return 1 if jumps.any() or hold < c.least_hold else hold, lags[settled]
 
 
 def _moves(buffer: Buffer, c: Constants) -> Iterator[tuple[Floats, float]]:

@@ -45,6 +45,7 @@ TALLY = np.dtype(
         ("credit", "f8"),  # replays that are due
         ("mean_error", "f8"),
         ("mean_level", "f8"),  # what the locations' running means are relative to
+        ("best_rate", "f8"),  # the greatest reward for a step
         ("ends", "i8"),  # 1 once an episode has terminated
         # Reviews set the rest.
         ("informed", "i8"),  # 1 once the state is known to make a difference to the return
@@ -77,7 +78,7 @@ class Replay(NamedTuple):
     @staticmethod
     def empty(size: int, places: Floats, settings: GrowingSettings, c: Constants) -> Replay:
         tally = np.zeros(1, TALLY)
-        tally["hold"], tally["horizon"] = 1, c.horizon
+        tally["hold"], tally["horizon"], tally["best_rate"] = 1, c.horizon, -1e300
         return Replay(
             len(places),
             _UNSET,
@@ -106,6 +107,7 @@ class Replay(NamedTuple):
         if arrival.action != NO_ACTION:
             lane["unlearned"] += 1
             tally["credit"] += self.replay_ratio
+            tally["best_rate"] = max(tally["best_rate"], arrival.reward / arrival.duration)
         if arrival.terminal:
             tally["ends"] = tally["informed"] = 1
             if fade(self) * work.clock[0]["age"] < 1:  # no rate lasts as long as the level assumes
@@ -222,6 +224,18 @@ def backed_up(rule: Replay, reward: Any, duration: Any, worth: Any) -> Any:
     return reward / horizons + worth - duration / horizons * fade(rule) * (level(rule) + worth)
 
 
+@helper
+def _ceiling(rule: Replay) -> float:
+    """The most that a state can be worth, above the level, once the rewards are known.
+
+    With no end to pin them, values can run away at states that a time limit always cuts off.
+    """
+    tally = rule.tally[0]
+    if tally["ends"] or not tally["informed"] or not fade(rule):
+        return math.inf
+    return float(max(0.0, tally["best_rate"] - tally["rate"]) / fade(rule))
+
+
 @subroutine
 def _replay(
     rule: Replay, approximator: Approximator, work: Workspace, end: int, length: int
@@ -230,7 +244,7 @@ def _replay(
     values, buffer, c = approximator.store.values, rule.buffer, rule.constants
     live, mean = rule.models.live[: rule.n_actions], rule.models.mean[: rule.n_actions]
     chooser = mean if c.means_choose else live
-    serial, action, target = end, NO_ACTION, 0.0
+    serial, action, target, ceiling = end, NO_ACTION, 0.0, _ceiling(rule)
     for _ in range(length + 1):
         if serial < oldest(buffer) or work.clock[0]["fault"]:
             return
@@ -241,7 +255,7 @@ def _replay(
             norm = read_terms(rule.models, approximator, buffer.states[slot], work.here)
             noise, taken = read_noise(values, work.here), live[max(action, 0)]
             forbid(chooser, buffer.forbidden[slot])
-            worth = live[greedy(chooser)]
+            worth = min(live[greedy(chooser)], ceiling)
             if action != NO_ACTION:
                 target = taken + _learn(rule, values, work, action, target - taken, noise, norm)
                 # In a table a return stops at an exploring action, which would bias it.
