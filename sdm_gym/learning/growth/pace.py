@@ -17,6 +17,8 @@ def hold_and_horizon(
     lags: list[float] = []
     reaches, unit = [], np.where(spread > 0, spread, np.inf)
     for moves, lag in _moves(buffer, c):
+        if lags and lag < 1.5 * lags[-1]:
+            continue  # so many decisions fit in an episode only while the holds were shorter
         moves[:, geometry.angular] = np.angle(np.exp(1j * moves[:, geometry.angular]))
         moves = np.where(geometry.categorical, moves != 0, moves / unit)
         brisk = np.sort(np.abs(moves), axis=0)[int(c.brisk * (len(moves) - 1))]
@@ -27,7 +29,7 @@ def hold_and_horizon(
     if len(lags) < 2 or not (reach := np.array(reaches)).any():
         return None
     # A sensor's noise adds as much to a short move as to a long one, and drops out.
-    speeds = (np.diff(reach, axis=0) / np.diff(lags).clip(lags[0] / 2)[:, None]).max(axis=0)
+    speeds = (np.diff(reach, axis=0) / np.diff(lags)[:, None]).max(axis=0)
     times = 1 / speeds[speeds * 2 * lags[-1] > c.least_move]
     if not len(times):
         return None
