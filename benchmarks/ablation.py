@@ -79,6 +79,7 @@ STUDIES = {
             "trolley, polarity reversed",
         ],
     ),
+    "pace": ([DEFAULT, "a fixed hold and horizon"], range(100, 103), ["kiln, lag of 1,500"]),
     "long": (
         [DEFAULT, "no slopes, and closer locations", "no sharing between actions", "no certainty"],
         range(100, 103),
