@@ -134,7 +134,8 @@ def test_compile_leaves_nothing_for_learning_to_compile(python):
         from sdm_gym.learning.growth import scoring
 
         def signatures():
-            return len(_jit._CODE), scoring._agreement.signatures, scoring._hash_cells.signatures
+            kernels = [*(entry for entry, _ in _jit._CODE), scoring._agreement, scoring._hash_cells]
+            return {kernel.__name__: len(kernel.signatures) for kernel in kernels}
 
         task = lambda: gym.make("HunterPrey-v0")
         for env in (task(), gym.Wrapper(task()), gym.make_vec("HunterPrey-v0", 2)):
