@@ -1,5 +1,7 @@
 """Resetting and stepping envs. Every entry point reads an env's replies here."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -10,6 +12,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from sdm_gym.arrays import Flags, Floats
 
 Info = dict[Any, Any]
+MASK = "action_mask"  # Gymnasium's key in an info
 OLD_API = (
     "That is the old Gym API. In Gymnasium's, reset(seed=None, options=None) returns "
     "(observation, info), and step returns (observation, reward, terminated, truncated, info). "
@@ -36,6 +39,10 @@ def spaces_of(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
 
 def reset(env: Any, seed: int | None = None, options: Any = None) -> Any:
     """The first observation of a new episode, or a vector env's batch of them."""
+    return reset_with_info(env, seed, options)[0]
+
+
+def reset_with_info(env: Any, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
     try:
         reply = env.reset(seed=seed) if options is None else env.reset(seed=seed, options=options)
     except (TypeError, ValueError) as error:
@@ -45,7 +52,7 @@ def reset(env: Any, seed: int | None = None, options: Any = None) -> Any:
         isinstance(reply, tuple | list) and len(reply) == 2 and isinstance(reply[1], dict | list)
     ):
         raise TypeError(f"The env's reset did not return (observation, info). {OLD_API}")
-    return reply[0]
+    return reply[0], reply[1]
 
 
 def step(env: Any, action: Any, n_envs: int = 0) -> tuple[Any, Any, Any, Any, Any]:
@@ -69,6 +76,38 @@ def rewards(given: Any, n_envs: int) -> Floats:
     if array.size != n_envs or array.dtype.kind in "SU" or given is None:
         raise ValueError(f"A reward must be one number for each env, not {given!r}")
     return array.astype(np.float64).reshape(n_envs)
+
+
+def mask_method(env: Any) -> Callable[[], Any] | None:
+    """The `action_masks` of sb3-contrib's convention. A vector env's gives a mask for each lane."""
+    name = "action_masks"
+    if isinstance(env, gym.Env):
+        method = env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+    elif isinstance(core := env.unwrapped, SyncVectorEnv | AsyncVectorEnv):
+        method = all(core.call("has_wrapper_attr", name)) and partial(core.call, name)
+    elif isinstance(core, VectorEnv):
+        method = getattr(core, name, None)
+    else:
+        method = env.has_attr(name) and partial(env.env_method, name)
+    return method if callable(method) else None
+
+
+def mask(env: gym.Env[Any, Any], info: Info) -> Any:
+    """What a single env allows now, by either convention; None if it does not say."""
+    return method() if (method := mask_method(env)) else info.get(MASK)
+
+
+def masks(env: Any, infos: Any) -> list[Any] | None:
+    """The same for each lane of a vector env."""
+    return list(method()) if (method := mask_method(env)) else masks_in(infos, env.num_envs)
+
+
+def masks_in(infos: Any, n_envs: int) -> list[Any] | None:
+    """The masks in a vector env's infos, with None for a lane that has none."""
+    if isinstance(infos, dict):
+        infos = [_info_of(infos, lane) for lane in range(n_envs * (MASK in infos))]
+    found = [info.get(MASK) for info in infos]
+    return found if any(each is not None for each in found) else None
 
 
 class VectorStep(NamedTuple):

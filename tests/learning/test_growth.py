@@ -10,6 +10,7 @@ from sdm_gym.learning.constants import DEFAULTS
 from sdm_gym.learning.growth.review import Growth
 from sdm_gym.learning.growth.revisit import Revisit
 from sdm_gym.learning.growth.scoring import Evidence
+from sdm_gym.slices import finish
 
 defaults = pytest.mark.parametrize("kind", ["sdm", "cmac"])
 POINTS = np.random.default_rng(0).uniform(-1, 1, (4000, 6))
@@ -32,6 +33,11 @@ def radii(agent):
     return agent._learner.banks.geometry.radii
 
 
+def ranked(states, errors, halves, widths, most_cells):
+    evidence = finish(Evidence.of(states, np.zeros(len(states), int), errors, halves, DEFAULTS))
+    return finish(evidence.ranked(widths, most_cells))
+
+
 def review_as_if_outgrown(agent):
     agent._learner.replace(growth=Growth(agent._learner.growth.spreads / 2.8, 0, 2000))
     agent.learn(0)
@@ -40,22 +46,18 @@ def review_as_if_outgrown(agent):
 def test_a_grid_scores_the_product_of_the_errors_of_the_two_halves():
     """Each of 2 cells has 8 errors of 1 or of -1 in each half, and a prior of 4 samples."""
     states, halves = np.repeat([[-1.0], [1.0]], 16, axis=0), np.arange(32) % 2
-    actions, widths = np.zeros(32, np.int64), np.array([[1.0], [100.0]])
-    evidence = Evidence(states, actions, states[:, 0], halves, DEFAULTS)
-    [verdict] = evidence.ranked(widths, most_cells=10)  # one wide cell explains nothing
+    errors, widths = states[:, 0], np.array([[1.0], [100.0]])
+    [verdict] = ranked(states, errors, halves, widths, 10)  # one wide cell explains nothing
     assert (verdict.n_cells, verdict.widths) == (2, [1])
     assert verdict.explained == pytest.approx(2 * 2 * 8 * 8 / (16 + 4))  # cells, and with actions
-    assert not evidence.ranked(widths, most_cells=1)
+    assert not ranked(states, errors, halves, widths, most_cells=1)
     disagreeing = states[:, 0] * (2 * halves - 1)
-    assert not Evidence(states, actions, disagreeing, halves, DEFAULTS).ranked(
-        widths, most_cells=10
-    )
+    assert not ranked(states, disagreeing, halves, widths, most_cells=10)
 
 
 def test_the_cells_of_a_small_sample_are_told_apart():
     states, halves = np.repeat(np.arange(-6.0, 7), 8)[:, None], np.arange(104) % 2
-    evidence = Evidence(states, np.zeros(104, np.int64), states[:, 0], halves, DEFAULTS)
-    [verdict] = evidence.ranked(np.ones((1, 1)), most_cells=30)
+    [verdict] = ranked(states, states[:, 0], halves, np.ones((1, 1)), most_cells=30)
     assert verdict.n_cells >= 12  # of 13: hashes may collide, but only by chance
 
 

@@ -5,18 +5,8 @@ import numpy as np
 from sdm_gym.approximators.geometry import CATEGORY_RADIUS, Geometry
 from sdm_gym.arrays import Floats
 from sdm_gym.learning.constants import Constants
-
-
-def without_spikes(states: Floats, c: Constants) -> Floats:
-    """Rare, wild readings, as from a sensor's glitch, must not set the scale of all the rest.
-
-    They are replaced in place.
-    """
-    rare = len(states) // c.rarest_usual + (len(states) > 2)
-    for column in states.T:
-        low, middle, high = np.sort(column)[[rare, len(states) // 2, -1 - rare]]
-        column[(np.abs(column - middle) > c.spike * (high - low)) & (high > low)] = middle
-    return states
+from sdm_gym.learning.growth.samples import spread_of, without_spikes
+from sdm_gym.slices import SLICE, Job
 
 
 class Candidates:
@@ -25,8 +15,10 @@ class Candidates:
     Categories match only themselves at level 0. From level 1 they are read as ordered.
     """
 
-    def __init__(self, states: Floats, geometry: Geometry, c: Constants) -> None:
-        self.spread, self._c = _spread(without_spikes(states, c), geometry), c
+    def __init__(self, spread: Floats, geometry: Geometry, c: Constants) -> None:
+        if spread.ndim == 2:  # states
+            spread = spread_of(without_spikes(spread, c), geometry)
+        self.spread, self._c = spread, c
         self._categorical = geometry.categorical
         self._coarsest = c.coarsest * self.spread
         self._varying = np.flatnonzero(self.spread)
@@ -39,7 +31,7 @@ class Candidates:
         wants_together = len(alone) <= self._c.most_joint and len(alone) != 1
         return self._widths(np.concatenate([together, alone]) if wants_together else alone)
 
-    def near(self, present: Floats, draw: np.random.Generator) -> Floats:
+    def near(self, present: Floats, draw: np.random.Generator) -> Job[Floats]:
         """Present banks made finer or coarser, given a coordinate more or less, or joined."""
         size, c, count = len(self.spread), self._c, self._c.candidates
         levels = np.concatenate([self._levels(present), np.full((1, size), -1.0)])
@@ -51,18 +43,22 @@ class Candidates:
         mean = one.clip(0).sum(axis=1) / (one >= 0).sum(axis=1).clip(1)
         level = np.round(mean + draw.integers(-1, 2, count)).clip(0)
         everything = np.where(self.spread > 0, np.arange(3.0)[:, None], -1)
-        return self._new(np.concatenate([np.where(seen, level[:, None], -1), everything]), present)
+        levels = np.concatenate([np.where(seen, level[:, None], -1), everything])
+        return (yield from self._new(levels, present))
 
-    def variations(self, widths: Floats, present: Floats, draw: np.random.Generator) -> Floats:
+    def variations(self, widths: Floats, present: Floats, draw: np.random.Generator) -> Job[Floats]:
         """One bank with one coordinate a level finer or coarser; below level 0 it is ignored."""
         steps = np.eye(len(widths))[draw.permutation(self._varying)[: self._c.climb_coordinates]]
-        return self._new(self._levels(widths) + np.concatenate([steps, -steps]), present)
+        levels = self._levels(widths) + np.concatenate([steps, -steps])
+        return (yield from self._new(levels, present))
 
-    def _new(self, levels: Floats, present: Floats) -> Floats:
+    def _new(self, levels: Floats, present: Floats) -> Job[Floats]:
+        yield SLICE
         levels = self._levels(self._widths(levels))
         n_seen = (levels >= 0).sum(axis=1)
         known = set(map(tuple, self._levels(present).tolist()))
         fitting = levels[(n_seen > 0) & (n_seen <= self._c.most_coordinates)].tolist()
+        yield SLICE
         new = sorted(set(map(tuple, fitting)) - known)
         return self._widths(np.reshape(new, (-1, len(self.spread))))
 
@@ -77,13 +73,3 @@ class Candidates:
         ordered = seen & ~(self._categorical & (widths <= CATEGORY_RADIUS))
         halvings = np.log2(np.where(ordered, self._coarsest / widths, 1.0)).round().clip(0)
         return np.where(seen, halvings + (ordered & self._categorical), -1.0)
-
-
-def _spread(states: Floats, geometry: Geometry) -> Floats:
-    """Standard deviations: exactly 0 for a constant, and about the circular mean for an angle."""
-    offsets = states - states[0]
-    turns = np.exp(1j * offsets[:, geometry.angular])
-    offsets[:, geometry.angular] = np.angle(turns * turns.mean(axis=0).conj())
-    unit = np.abs(offsets).max(axis=0).clip(1e-300)  # squares of raw values could overflow
-    offsets /= unit
-    return np.array(offsets.std(axis=0) * unit)

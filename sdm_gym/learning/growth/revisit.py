@@ -10,6 +10,7 @@ from sdm_gym.approximators.store import Approximator, Features, activate_apart, 
 from sdm_gym.arrays import Floats, Words
 from sdm_gym.learning.replay.local_models import read_noise, read_terms, write_terms
 from sdm_gym.learning.replay.rule import Replay, trust
+from sdm_gym.slices import SLICE, Job, in_parts
 
 
 class _Parts(NamedTuple):
@@ -53,26 +54,33 @@ class Revisit:
         rows = np.zeros((0, 0))
         self.banks, self._kernel = banks, bind(_visit, parts, rows, rows, 0.0)
 
-    def _pass(self, states: Floats, rows: Floats, rate: float) -> None:
-        part = 1 + 1_000_000 // (self.rule.n_actions * (1 + len(self.banks.geometry.radii)))
-        while len(states):  # in parts, so that Ctrl-C is seen
+    def _pass(self, states: Floats, rows: Floats, rate: float) -> Job[None]:
+        cost = (16 + self.rule.n_actions) * (1 + len(self.banks.geometry.radii))
+        part = 1 + SLICE // cost
+        while len(states):
             done = self._kernel(states[:part], rows[:part], rate)
+            yield done * cost
             if not done:
                 self._use(self.banks.roomier())
             states, rows = states[done:], rows[done:]
 
-    def read(self, states: Floats) -> tuple[Floats, Floats]:
+    def read(self, states: Floats) -> Job[tuple[Floats, Floats]]:
         """The action values of each state, and the weight that its updates get."""
         rows = np.empty((len(states), self.rule.n_actions + 1))
-        self._pass(states, rows, 0.0)
+        yield from self._pass(states, rows, 0.0)
         return rows[:, :-1], rows[:, -1]
 
-    def imitate(self, states: Floats, action_values: Floats) -> None:
+    def imitate(self, states: Floats, action_values: Floats) -> Job[None]:
         """Refit the memory to these values, after it has lost banks."""
         live, mean = self.rule.models.parts(self.banks.filled().values)
-        live[:] = mean
-        targets = np.ascontiguousarray(action_values)
+        yield from self._copy(mean, live)
+        targets = np.empty(action_values.shape)
+        yield from self._copy(action_values, targets)
         for rate in (1.0, 0.5, 0.2):  # falling, so that the last states do not have the last word
-            self._pass(states, targets, rate)
+            yield from self._pass(states, targets, rate)
         live, mean = self.rule.models.parts(self.banks.filled().values)
-        mean[:] = live
+        yield from self._copy(live, mean)
+
+    def _copy(self, source: Floats, target: Floats) -> Job[None]:
+        cost = self.rule.columns()
+        return in_parts(lambda part: np.copyto(target[part], source[part]), len(source), cost)

@@ -8,6 +8,7 @@ import numpy as np
 from sdm_gym._jit import helper, kernel, long_loop_kernel
 from sdm_gym.arrays import Floats, Ints, Rows
 from sdm_gym.learning.constants import Constants
+from sdm_gym.slices import SLICE, Job, column_means, in_parts
 
 _MIX = np.uint32(0x9E3779B1)  # 32 bits, so that the compiler can hash eight samples at once
 _MIDDLE = 1e9 + 0.37  # the mean's place on the grid, off any cell's edge
@@ -23,23 +24,38 @@ class Evidence:
     """TD errors, split in two halves by time so that each half can be checked on the other."""
 
     def __init__(
-        self, states: Floats, actions: Ints, errors: Floats, halves: Ints, c: Constants
+        self, columns: Floats, actions: Ints, errors: Floats, halves: Ints, c: Constants
     ) -> None:
-        self._c, actions = c, actions.astype(np.int64)  # or numba would compile again
+        self._c, self.size, self._variance = c, len(errors), errors.var()
+        self._columns, self._halves = columns, halves
+        self._actions, self._errors = actions, errors - errors.mean()
+        self._keys = np.empty((2, self.size), np.uint32)
+        self._firsts = np.empty(self.size, np.uint32)  # scratch: a sample of each pair
+        self._sums = np.empty((2, 1 << (2 * self.size).bit_length(), 3))
+
+    @staticmethod
+    def of(
+        states: Floats, actions: Ints, errors: Floats, halves: Ints, c: Constants
+    ) -> Job[Evidence]:
+        actions = actions.astype(np.int64)  # or numba would compile again
         errors = errors - (np.bincount(actions, errors) / np.bincount(actions).clip(1))[actions]
+        yield len(errors)
         limit = np.quantile(np.abs(errors), c.usual_errors) or np.abs(errors).max() or 1.0
-        errors = (errors / limit).clip(-1, 1)
-        self.size, self._variance = len(errors), errors.var()
-        self._actions, self._errors, self._halves = actions, errors - errors.mean(), halves
-        self._columns = np.ascontiguousarray((states - states.mean(axis=0)).T)
-        self._keys = np.zeros((2, self.size), np.uint32)
-        self._firsts = np.zeros(self.size, np.uint32)  # scratch: a sample of each pair
-        self._sums = np.zeros((2, 1 << (2 * self.size).bit_length(), 3))
+        yield SLICE
+        means, columns = (yield from column_means(states)), np.empty(states.shape[::-1])
+        yield from in_parts(
+            lambda part: np.subtract(states[part], means, columns.T[part]), *states.shape
+        )
+        evidence = Evidence(columns, actions, (errors / limit).clip(-1, 1), halves, c)
+        yield len(errors)
+        sums = evidence._sums.ravel()
+        yield from in_parts(lambda part: sums[part].fill(0), len(sums), 1)
+        return evidence
 
     def _hash(self, widths: Floats) -> None:
         _hash_cells(self._columns, widths, self._actions, self._keys, self._sums.shape[1])
 
-    def ranked(self, candidates: Floats, most_cells: float) -> list[Verdict]:
+    def ranked(self, candidates: Floats, most_cells: float) -> Job[list[Verdict]]:
         """The candidates that fit and explain more than chance would, the best first."""
         verdicts = []
         for widths in candidates:
@@ -50,14 +66,16 @@ class Evidence:
             chance = self._c.significant * self._variance * n_cells**0.5
             if n_cells < most_cells and explained > chance:
                 verdicts.append(Verdict(explained, n_cells, widths))
+            yield SLICE // 32 + self.size
         return sorted(verdicts, key=lambda verdict: -verdict.explained)
 
-    def discount(self, widths: Floats) -> None:
+    def discount(self, widths: Floats) -> Job[None]:
         """Take out what this grid explains."""
         self._hash(widths)
         for keys in self._keys:
             means = np.bincount(keys, self._errors) / (np.bincount(keys) + self._c.prior)
             self._errors -= means[keys]
+            yield SLICE // 16 + 2 * self.size
 
 
 @helper

@@ -1,48 +1,58 @@
 """Taking stock: what a review tells the rule about the kind of env that it is in."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sdm_gym.approximators.geometry import Geometry
 from sdm_gym.arrays import Floats, Ints
 from sdm_gym.learning.constants import Constants
 from sdm_gym.learning.growth import neighbours, pace
-from sdm_gym.learning.growth.candidates import Candidates
 from sdm_gym.learning.growth.neighbours import Steps
+from sdm_gym.learning.growth.samples import spread_of, usual
 from sdm_gym.learning.replay.buffer import Buffer, age, oldest
 from sdm_gym.learning.replay.rule import TABLE_KEPT, Replay, fade
+from sdm_gym.slices import SLICE, Job, by_rows, sliced
 
 
-def take_stock(rule: Replay, sample: Ints, spread: Floats, geometry: Geometry) -> None:
+def take_stock(rule: Replay, sample: Ints, spread: Floats, geometry: Geometry) -> Job[None]:
     """Renew the rule's rate, pace, roaming and certainty."""
     buffer, tally, c = rule.buffer, rule.tally[0], rule.constants
-    steps, decisions = Steps.of(buffer, sample, spread, geometry, c), age(buffer)
+    stored, decisions = (yield from by_rows(buffer.steps_at, sample)), age(buffer)
     if tally["ends"]:
         # An end is worth 0, so that much can be hoped for, and no more if it is within the horizon.
-        stored = buffer.steps_at(sample)
         is_remote = fade(rule) * stored["duration"].sum() > stored["terminal"].sum()
         tally["rate"] = max(tally["rate"], 0) * is_remote
     elif c.centres:
-        tally["rate"] = pace.hoped_rate(buffer, sample, c)
+        tally["rate"] = pace.hoped_rate(stored, c)
+        yield SLICE
     is_young = buffer.recorded[0] < min(c.youth * len(rule.lanes), c.capacity)
     can_time = is_young and not geometry.categorical.all()
-    if can_time and (scales := pace.hold_and_horizon(buffer, spread, geometry, c)):
+    if can_time and (
+        scales := (yield from pace.hold_and_horizon.slices(buffer, spread, geometry, c))
+    ):
         hold, moving = scales
         tally["hold"] = max(1, int(hold)) if rule.action_repeat < 0 else 1
         # How long an episode that can terminate lasts says more of the policy than the plant.
         longest = 0 if tally["ends"] else max(moving, tally["horizon"])
         tally["horizon"] = max(c.horizon * tally["hold"], longest)
+
+    def judged(question: Callable[[Steps, Constants], Job[bool]]) -> Job[bool]:
+        return (yield from question((yield from Steps.of(buffer, sample, spread, geometry, c)), c))
+
     if not tally["ends"] and (decisions < c.first_judged or not tally["informed"]):
         has_roamed = buffer.recorded[0] >= c.first_roaming
-        tally["informed"] = has_roamed and neighbours.state_decides_reward(steps, c)
+        tally["informed"] = has_roamed and (yield from judged(neighbours.state_decides_reward))
     # Until it is informed, the agent needs all its exploration to roam. So does a table.
     can_judge = decisions >= c.first_judged and tally["informed"] and not tally["table"]
-    is_sure = can_judge and neighbours.is_predictable(steps, c)
+    is_sure = can_judge and (yield from judged(neighbours.is_predictable))
     tally["certainty"] = is_sure * min(decisions / (decisions + c.half_certain), c.most_certain)
 
 
+@sliced
 def env_has_changed(
     buffer: Buffer, geometry: Geometry, draw: np.random.Generator, c: Constants
-) -> bool:
+) -> Job[bool]:
     now, first = int(buffer.recorded[0]), oldest(buffer)
     if (since := now - c.check_every // 2) <= first:
         return False
@@ -50,12 +60,13 @@ def env_has_changed(
     new = buffer.whole(np.unique(draw.integers(since, now, c.new_steps)))
     if min(len(old), len(new)) < c.pairs:
         return False
-    spread = Candidates(buffer.origins(old), geometry, c).spread
-    steps = Steps.of(buffer, np.append(old, new), spread, geometry, c)
-    return neighbours.has_changed(steps, len(old), draw, c)
+    yield SLICE
+    spread = yield from spread_of.slices((yield from usual(buffer.origins, old, c)), geometry)
+    steps = yield from Steps.of(buffer, np.append(old, new), spread, geometry, c)
+    return (yield from neighbours.has_changed(steps, len(old), draw, c))
 
 
-def table_starves(rule: Replay) -> bool:
+def table_starves(rule: Replay) -> Job[bool]:
     """Whether states come again too seldom for each to be learned alone. It is judged once."""
     buffer, c = rule.buffer, rule.constants
     enough = min(c.table_trial * len(rule.lanes), c.capacity // 2)
@@ -66,6 +77,7 @@ def table_starves(rule: Replay) -> bool:
         while len(serials) < c.table_trial and serial >= oldest(buffer):
             serials.append(serial)
             serial = int(buffer.steps["before"][serial % len(buffer.steps)])
+            yield 100
     states = buffer.states_at(np.array(serials, np.int64))
     if not (starves := len(np.unique(states, axis=0)) > c.most_novel * len(states)):
         rule.tally["table"] = TABLE_KEPT
