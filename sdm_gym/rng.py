@@ -1,5 +1,7 @@
 """NumPy's SFC64 generator with its state in a plain array, which kernels take at no cost."""
 
+import math
+
 import numpy as np
 
 from sdm_gym._jit import helper
@@ -34,3 +36,9 @@ def uniform(rng: Words, low: float, high: float) -> float:
 def below(rng: Words, count: int) -> int:
     """One of 0, 1, ..., count - 1."""
     return int(random(rng) * count)
+
+
+@helper
+def normal(rng: Words) -> float:
+    """A standard normal number, by Box and Muller's method."""
+    return math.sqrt(-2 * math.log(1 - random(rng))) * math.cos(math.tau * random(rng))

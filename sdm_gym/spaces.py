@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sdm_gym.arrays import Flags, Floats
-from sdm_gym.checks import MAX_ACTIONS, MAX_COORDINATES, one_of
+from sdm_gym.checks import MAX_ACTIONS, MAX_ACTUATORS, MAX_COORDINATES, one_of
 
 _USE_DEEP_RL = "Extract a few state variables in a wrapper, or use a deep RL library such as SB3."
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -107,34 +107,88 @@ def default_bins(n_dimensions: int) -> int:
     return 5 if n_dimensions == 1 else 3 if n_dimensions <= 4 else 2
 
 
-def action_table(space: spaces.Space[Any], bins: int | None) -> np.ndarray[Any, Any]:
-    """Every action that an agent chooses from, as the env takes it, along the first axis."""
+def is_continuous(space: spaces.Space[Any], bins: Any) -> bool:
+    """Whether these actions call for an actor: a Box with too many values to list, and no grid."""
+    if bins is not None or not isinstance(space, spaces.Box):
+        return False
+    if math.prod(_counts(space)) <= MAX_ACTIONS and space.low.dtype.kind != "f":
+        return False
+    if space.low.size > MAX_ACTUATORS:
+        raise ValueError(
+            f"{space.low.size} actuators are more than the {MAX_ACTUATORS} that an agent serves. "
+            "Use a deep RL library such as SB3."
+        )
+    return True
+
+
+def _counts(space: Any) -> list[int]:
+    """The values along each axis, with more than MAX_ACTIONS standing for all real numbers."""
+    if not 0 < math.prod(space.shape) <= MAX_COORDINATES:
+        raise ValueError(f"Actions must have 1 to {MAX_COORDINATES:,} dimensions, unlike {space}")
+    low, high = (np.ravel(side).tolist() for side in declared_range(space))
+    is_open = isinstance(space, spaces.Box) and not space.is_bounded()
+    if is_open or np.abs([low, high]).max() > UNBOUNDED:
+        raise ValueError(
+            f"Actions need finite bounds, which {space} lacks: without them nothing says how large "
+            "an action is safe to try. Declare the actuators' limits in the action space."
+        )
+    is_real = space.dtype.kind == "f"
+    return [
+        MAX_ACTIONS + 1 if is_real and b > a else int(b - a) + 1
+        for a, b in zip(low, high, strict=True)
+    ]
+
+
+def action_table(space: Any, bins: Any, optional: bool = False) -> np.ndarray[Any, Any]:
+    """Every action of a grid, as the env takes it, along the first axis.
+
+    An `optional` grid that would be too large has no rows.
+    """
     if not isinstance(space, _ARRAY_SPACES):
         raise ValueError(
             f"{type(space).__name__} actions are not supported: use Discrete, MultiDiscrete, "
             "MultiBinary or Box, through an ActionWrapper if need be"
         )
-    shape = space.shape or ()
-    if math.prod(shape) > MAX_COORDINATES:
-        raise ValueError(f"Actions have more than {MAX_COORDINATES:,} dimensions")
-    low, high = (np.ravel(side).tolist() for side in declared_range(space))
-    if np.abs([low, high]).max(initial=0) > UNBOUNDED:
-        raise ValueError(f"A grid of actions needs finite bounds, which {space} lacks")
-    continuous = np.issubdtype(space.dtype, np.floating)
-    counts = [
-        MAX_ACTIONS + 1 if continuous and b > a else int(b - a) + 1
-        for a, b in zip(low, high, strict=True)
-    ]
-    if isinstance(space, spaces.Box) and (bins or math.prod(counts) > MAX_ACTIONS):
-        counts = [min(count, bins or default_bins(len(low))) for count in counts]
-    if math.prod(counts) > MAX_ACTIONS:
+    counts, shape = _counts(space), space.shape or ()
+    if not isinstance(space, spaces.Box) or (bins is None and math.prod(counts) <= MAX_ACTIONS):
+        bins = MAX_ACTIONS + 1
+    bins = default_bins(len(counts)) if bins is None else bins
+    axes = [bins] * len(counts) if isinstance(bins, int) else bins
+    if len(axes) != len(counts):
+        raise ValueError(
+            f"action_bins needs a count, or a list of levels, for each of the {len(counts)} axes "
+            f"of {space}, and has {len(axes)}. Levels go in a list of their own: [[-1, 0, 1]]"
+        )
+    ranges = zip(*(np.ravel(side).tolist() for side in declared_range(space)), strict=True)
+    grids = [_levels(*each, space.dtype) for each in zip(axes, counts, ranges, strict=True)]
+    if math.prod(map(len, grids)) > MAX_ACTIONS:
+        if optional:
+            return np.zeros((0, *shape), space.dtype)
         raise ValueError(
             f"{space} gives more than {MAX_ACTIONS:,} actions, and each needs a value of its own. "
-            "Lower action_bins, offer fewer actions, or use an actor-critic such as SB3's SAC."
+            "Lower action_bins, offer fewer actions, or give a default agent a Box with no grid."
         )
-    grids = [np.linspace(a, b, count) for a, b, count in zip(low, high, counts, strict=True)]
-    table = np.array(list(itertools.product(*grids)))
-    return (table if continuous else table.round()).astype(space.dtype).reshape(-1, *shape)
+    return np.array(list(itertools.product(*grids)), space.dtype).reshape(-1, *shape)
+
+
+def _levels(wanted: Any, count: int, bounds: tuple[float, float], dtype: Any) -> Floats:
+    is_real = dtype.kind == "f"
+    if isinstance(wanted, int):
+        levels = np.linspace(*bounds, min(wanted, count))
+        return levels if is_real else levels.round()
+    levels = np.array(wanted, dtype if is_real else np.float64).astype(np.float64)
+    fits = (levels >= bounds[0]) & (levels <= bounds[1]) & (is_real | (levels == levels.round()))
+    if not fits.all() or not 0 < len(levels) == len(set(levels)):
+        raise ValueError(
+            f"action_bins: the levels {list(wanted)} must be distinct {dtype} values "
+            f"from {bounds[0]:g} to {bounds[1]:g}"
+        )
+    return levels
+
+
+def as_actions(vectors: Floats, table: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """Rows of numbers, with the shape and the dtype of the table's actions."""
+    return vectors.astype(table.dtype).reshape(len(vectors), *table.shape[1:])
 
 
 def describe(space: spaces.Space[Any]) -> dict[str, Any]:

@@ -30,7 +30,10 @@ type _Function = Callable[..., Any]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True} | hooks.NO_RUNTIME
 _COMPACT = _OPTIONS | {"pipeline_class": hooks.CompactCompiler}
 _INNER = _OPTIONS | {"forceinline": True, "pipeline_class": hooks.LinkOnlyCompiler}
-_PACKAGE, _NEVER_COMPILED = Path(__file__).parents[1], ("cli", "experiments", "export", "logs", "plots")
+_PACKAGE, _NEVER_COMPILED = (
+    Path(__file__).parents[1],
+    ("cli", "experiments", "export", "logs", "plots"),
+)
 _DIGEST = hashlib.sha256(
     b"".join(
         path.read_bytes()

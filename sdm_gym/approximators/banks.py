@@ -8,6 +8,7 @@ import numpy as np
 from sdm_gym.approximators.geometry import Geometry
 from sdm_gym.approximators.store import Approximator, Features, Store
 from sdm_gym.arrays import Flags, Floats
+from sdm_gym.stored import Arrays, Stored, in_range
 
 
 class Scheme(Protocol):
@@ -50,6 +51,26 @@ class Banks:
                 store = self.store.with_capacity(needed + needed // 2 + 1024)
                 self.store, self._approximator = store, self.scheme.build(self.geometry, store)
             return self._approximator
+
+    @property
+    def size(self) -> int:
+        return self.store.size
+
+    def lasting(self) -> Arrays:
+        return {"radii": self.geometry.radii} | self.filled()._asdict()
+
+    def restored(self, stored: Stored, grows: bool) -> Banks:
+        """The banks that were saved: as many as these, unless their number `grows`."""
+        geometry, empty = self.geometry, self.store
+        radii = stored.like("radii", geometry.radii, None if grows else len(geometry.radii))
+        in_range("radii", radii, np.finfo(float).smallest_subnormal, np.inf)
+        counts = stored.like("counts", empty.counts, 1)
+        in_range("counts", counts.item(), 0)
+        columns = zip(Store._fields, empty.columns(), strict=False)
+        size = int(counts["size"][0])
+        store = Store._make([*(stored.finite(*column, size) for column in columns), counts])
+        in_range("banks", store.banks, 0, len(radii) - 1)
+        return Banks(self.scheme, geometry._replace(radii=radii), store)
 
     def filled(self) -> Store:
         return self.store.select(slice(self.store.size))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -75,6 +75,9 @@ class Memory(NamedTuple):
         if not has_extent:  # Eq. 5 leaves room for only one location in a category
             return float(features.peaks[bank])
         return min(1.0, _n_active(features, bank) / self.min_active)
+
+    def tallies(self) -> Any:
+        return self.store.counts[0]
 
     def has_room(self) -> bool:
         spare_rows = len(self.store.keys) - self.store.counts[0]["size"]

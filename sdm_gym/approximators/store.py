@@ -104,6 +104,10 @@ class Approximator(Protocol):
         """How far the bank is from wanting more locations there: 1 if it wants none."""
 
     @method
+    def tallies(self) -> Any:
+        """Its one record of COUNTS."""
+
+    @method
     def has_room(self) -> bool:
         """Whether the arrays can take all that one env step may add."""
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,9 @@ class Tiles(NamedTuple):
 
     def coverage(self, bank: int, features: Features) -> float:
         return float(features.peaks[bank])
+
+    def tallies(self) -> Any:
+        return self.store.counts[0]
 
     def has_room(self) -> bool:
         return bool(len(self.store.keys) - self.store.counts[0]["size"] >= self.headroom)

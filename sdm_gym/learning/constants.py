@@ -1,14 +1,12 @@
 """Every tuned number of the default agents. A model file holds them; the ablation varies them."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-Count = Annotated[int, Field(ge=1, le=1_000_000)]
+from sdm_gym.learning.actor.constants import ActorConstants, Amount, Count, Factor, Share
+
 Few = Annotated[int, Field(ge=0, le=1_000)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Amount = Annotated[float, Field(ge=0, le=1e12)]
-Factor = Annotated[float, Field(ge=1, le=1e12)]
 
 
 class Constants(NamedTuple):
@@ -120,6 +118,10 @@ class Constants(NamedTuple):
     block: Count = 64  # neighbours in time have like errors, which a fine bank could memorise
     early_block: Count = 16
     early: Count = 1_000  # until then, long blocks would be too few
+    actor: ActorConstants = ActorConstants()
+
+    def plain(self) -> dict[str, Any]:
+        return self._asdict() | {"actor": self.actor._asdict()}
 
 
 DEFAULTS = Constants()

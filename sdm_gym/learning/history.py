@@ -3,7 +3,7 @@
 import numpy as np
 
 from sdm_gym.arrays import Floats, Records
-from sdm_gym.learning.stored import Arrays
+from sdm_gym.stored import Arrays
 
 _BINS = 1024
 _SUMS, _PEAKS = ("count", "total", "length"), ("age", "size", "moves")

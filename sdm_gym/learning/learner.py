@@ -1,31 +1,28 @@
 """Everything that learning depends on, and the upkeep that kernels leave to Python."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Box
 from numpy.typing import ArrayLike
 
 from sdm_gym._jit import bind
-from sdm_gym.approximators.banks import Banks
 from sdm_gym.approximators.store import Store
 from sdm_gym.arrays import Floats, Records
 from sdm_gym.checks import MAX_ENVS
 from sdm_gym.learning import loop
 from sdm_gym.learning.constants import DEFAULTS, Constants
-from sdm_gym.learning.designs import design
-from sdm_gym.learning.frozen import FrozenPolicy
+from sdm_gym.learning.designs import Task, design
 from sdm_gym.learning.history import History
 from sdm_gym.learning.loop import Core, Exchange
-from sdm_gym.learning.reader import Reader
 from sdm_gym.learning.rule import BAD_OBSERVATION, BAD_REWARD, CLOCK, DIVERGED, Workspace
 from sdm_gym.learning.settings import Settings
-from sdm_gym.learning.stored import Arrays, Stored, in_range
 from sdm_gym.rng import seeded
-from sdm_gym.spaces import Observations, action_table
+from sdm_gym.spaces import Observations, action_table, as_actions, is_continuous
+from sdm_gym.stored import Arrays, Stored, in_range
 
 _FAULTS = {
     BAD_OBSERVATION: (ValueError, "The env gave an observation that holds NaN or infinity"),
@@ -51,15 +48,14 @@ class Learner:
         constants: Constants = DEFAULTS,
     ) -> None:
         self.observations, self.settings = Observations(observation_space), settings
-        self.actions, self.constants = action_table(action_space, settings.action_bins), constants
-        self.action_space = action_space
-        self.vectors = self.actions.reshape(len(self.actions), -1).astype(np.float64)
-        # Along each axis a Box's actions run from 0 to 1. Others lie 1 apart, too far to share.
-        span = np.ptp(self.vectors, axis=0) * isinstance(action_space, Box)
-        places = self.vectors / np.where(span, span, 1)
-        parts = design(settings, self.observations, places, constants)
-        self.rule, self.growth, self._prefill = parts.rule, parts.growth, parts.prefill
-        self.banks = parts.banks(self.observations, settings.angles)
+        self.action_space, self.constants = action_space, constants
+        self.is_actor = settings.HAS_ACTOR and is_continuous(action_space, settings.action_bins)
+        self.actions = action_table(action_space, settings.action_bins, optional=self.is_actor)
+        self.vectors = self.actions.reshape(-1, math.prod(self.actions.shape[1:])).astype(float)
+        parts = design(
+            settings, Task(self.observations, action_space, self.vectors, self.is_actor), constants
+        )
+        self.rule, self.banks, self.growth, self._prefill = parts
         self.clock, self.history = np.zeros(1, CLOCK), History()
         self.rng = seeded(None)
         self.reseed(seed)
@@ -77,7 +73,18 @@ class Learner:
         self.exchange.events[0] = 0
         self.respond()
         self.tend()
-        return self.actions[self.exchange.actions[0]].copy()
+        return self.taken()[0]
+
+    def taken(self) -> Any:
+        """Each lane's latest action, as the env takes it."""
+        return (
+            self.as_actions(self.exchange.applied)
+            if self.is_actor
+            else self.actions[self.exchange.actions]
+        )
+
+    def as_actions(self, vectors: Floats) -> Any:
+        return as_actions(vectors, self.actions)
 
     def observe(
         self,
@@ -92,6 +99,7 @@ class Learner:
         exchange = self.exchange
         if applied is not None:
             exchange.applied[0] = np.ravel(applied)
+        if applied is not None and not self.is_actor:
             exchange.actions[0] = np.square(self.vectors - exchange.applied[0]).sum(axis=1).argmin()
         exchange.rewards[0] = reward
         ending = loop.TERMINATED if terminated else loop.TRUNCATED if truncated else 0
@@ -166,12 +174,12 @@ class Learner:
 
     @cached_property
     def core(self) -> Core:
+        vectors = self.exchange.applied[:1].copy() if self.is_actor else self.vectors
         return Core(
             self.banks.approximator,
             self.rule,
-            Workspace.over(self.banks, self.rule, self.clock, self.rng),
+            Workspace.over(self.banks, self.rule, self.clock, self.rng, vectors),
             self.exchange,
-            self.vectors,
             self.lanes,
             self.episodes,
             self.cursor,
@@ -189,11 +197,12 @@ class Learner:
         return bind(loop.respond_compiled, self.core)
 
     @cached_property
-    def reader(self) -> Reader:
-        return Reader(self.banks, self.rule)
+    def reader(self) -> Any:
+        """A `Reader`, or an `ActorReader`."""
+        return self.rule.reader(self.banks)
 
-    def frozen(self) -> FrozenPolicy:
-        """The greedy policy. Its arrays are views: copy them to keep them through more learning."""
+    def frozen(self) -> Any:
+        """A `FrozenPolicy`, whose arrays are views that learning changes, or a `FrozenActor`."""
         return self.rule.frozen(self.banks)
 
     def tend(self) -> None:
@@ -236,9 +245,8 @@ class Learner:
         }
 
     def lasting(self) -> Arrays:
-        banks = {"radii": self.banks.geometry.radii} | self.banks.filled()._asdict()
         growth = self.growth.lasting() if self.growth else {}
-        return self._fixed_arrays() | banks | growth | self.rule.lasting()
+        return {**self._fixed_arrays(), **self.banks.lasting(), **growth, **self.rule.lasting()}
 
     def restore(self, stored: Stored, uses_masks: bool) -> None:
         """Take back the `lasting` arrays, refusing any that would lead a kernel astray."""
@@ -246,21 +254,12 @@ class Learner:
         in_range("lanes", n_lanes, 1, MAX_ENVS)
         self.resize(n_lanes, len(self.actions) if uses_masks else 0)
         stored.fill(self._fixed_arrays())
-        in_range("actions", self.exchange.actions, 0, len(self.actions) - 1)
+        in_range("actions", self.exchange.actions, 0, self.rule.n_actions - 1)
         in_range("history_width", self.history.width, 1)
         in_range("clock", [count for count in self.clock.item() if isinstance(count, int)], 0)
         self.clock["fault"] = 0
 
-        geometry, empty = self.banks.geometry, self.banks.store
-        radii = stored.like("radii", geometry.radii, None if self.growth else len(geometry.radii))
-        in_range("radii", radii, np.finfo(float).smallest_subnormal, np.inf)
-        growth = self.growth and self.growth.restored(stored, radii, self.constants)
-        counts = stored.like("counts", empty.counts, 1)
-        in_range("counts", counts.item(), 0)
-        columns = zip(Store._fields, empty.columns(), strict=False)
-        size = int(counts["size"][0])
-        store = Store._make([*(stored.finite(*column, size) for column in columns), counts])
-        in_range("banks", store.banks, 0, len(radii) - 1)
-        self.rule.restore(stored, store)
-        banks = Banks(self.banks.scheme, geometry._replace(radii=radii), store)
+        banks = self.banks.restored(stored, grows=bool(self.growth))
+        growth = self.growth and self.growth.restored(stored, banks, self.constants)
+        self.rule.restore(stored, banks)
         self.replace(banks=banks, growth=growth)

@@ -95,7 +95,6 @@ class Core(NamedTuple):
     rule: Rule
     work: Workspace
     exchange: Exchange
-    vectors: Floats  # the numbers of each action
     lanes: Records
     episodes: Records
     cursor: Records
@@ -186,8 +185,8 @@ def _act_in_lane(core: Core, index: int) -> None:
     exchange, lane = core.exchange, core.lanes[index]
     if lane["due"] and not exchange.events[index] & WAITING:
         action = exchange.actions[index] = core.rule.act(core.approximator, core.work, index)
-        for axis in range(core.vectors.shape[1]):
-            exchange.applied[index, axis] = core.vectors[action, axis]
+        for axis in range(core.work.vectors.shape[1]):
+            exchange.applied[index, axis] = core.work.vectors[action, axis]
         lane["due"] = 0
 
 
@@ -206,7 +205,7 @@ def _count_reward(core: Core, index: int) -> None:
     lane["duration"] += discount * core.step_duration
     lane["total"] += reward
     if core.exchange.events[index] & ENDED:
-        cursor, counts = core.cursor[0], core.approximator.store.counts[0]
+        cursor, counts = core.cursor[0], core.approximator.tallies()
         episode = core.episodes[cursor["episodes"]]
         episode["lane"], episode["steps"], episode["age"] = index, clock["steps"], clock["age"]
         episode["length"], episode["total"] = lane["length"], lane["total"]

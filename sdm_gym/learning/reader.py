@@ -9,14 +9,14 @@ from sdm_gym._jit import bind, kernel
 from sdm_gym.approximators.banks import Banks
 from sdm_gym.approximators.store import Approximator, Features, activate_apart
 from sdm_gym.arrays import Floats, Ints
-from sdm_gym.learning.rule import Rule, greedy
+from sdm_gym.learning.rule import ValueRule, greedy
 
 NOT_FINITE = -1
 
 
 class _Parts(NamedTuple):
     approximator: Approximator
-    rule: Rule
+    rule: ValueRule
     features: Features
     q: Floats
 
@@ -55,7 +55,7 @@ _NO_ACTIONS, _NO_OUTPUT = np.zeros(0, np.int64), np.zeros((0, 0))
 class Reader:
     """Queries on C-ordered float64 rows of coordinates."""
 
-    def __init__(self, banks: Banks, rule: Rule) -> None:
+    def __init__(self, banks: Banks, rule: ValueRule) -> None:
         self._parts = _Parts(
             banks.approximator, rule, rule.features(banks), np.zeros(rule.n_actions)
         )

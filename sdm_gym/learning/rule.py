@@ -6,12 +6,10 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from sdm_gym._jit import helper, method
-from sdm_gym.approximators.banks import Banks
-from sdm_gym.approximators.store import Approximator, Features, Store
+from sdm_gym.approximators.store import Approximator, Features
 from sdm_gym.arrays import Flags, Floats, Records, Words
-from sdm_gym.learning.frozen import FrozenPolicy
-from sdm_gym.learning.stored import Arrays, Stored
 from sdm_gym.rng import below, random
+from sdm_gym.stored import Arrays, Stored
 
 NO_ACTION = -1
 BAD_OBSERVATION, BAD_REWARD, DIVERGED = 1, 2, 3
@@ -51,16 +49,19 @@ class Workspace(NamedTuple):
     here: Features
     there: Features
     q: Floats
+    vectors: Floats  # the numbers of each action
     cached: Records  # whose latest state `there` holds: (lane, version)
 
     @staticmethod
-    def over(banks: Banks, rule: Rule, clock: Records, rng: Words) -> Workspace:
+    def over(banks: Any, rule: Rule, clock: Records, rng: Words, vectors: Floats) -> Workspace:
         nothing = np.array([(-1, -1)], [("lane", "i8"), ("version", "i8")])
         here, there = rule.features(banks), rule.features(banks)
-        return Workspace(clock, rng, here, there, np.zeros(rule.n_actions), nothing)
+        return Workspace(clock, rng, here, there, np.zeros(rule.n_actions), vectors, nothing)
 
 
 class Rule(Protocol):
+    """`banks` are the `Banks` of a `ValueRule`, or an actor's `Memories`."""
+
     @property
     def n_actions(self) -> int: ...
 
@@ -72,30 +73,24 @@ class Rule(Protocol):
 
     @method
     def act(self, approximator: Approximator, work: Workspace, lane: int) -> int:
-        """Choose an action, exploring, for the state that the lane observed last."""
+        """Choose a row of the workspace's vectors, exploring, for the lane's latest state."""
 
-    @method
-    def action_values(
-        self, approximator: Approximator, x: Floats, features: Features, q: Floats
-    ) -> None:
-        """Fill `q` with what `predict` acts on, given the features of `x`."""
+    def frozen(self, banks: Any) -> Any:
+        """The greedy policy as plain arrays."""
 
-    def frozen(self, banks: Banks) -> FrozenPolicy:
-        """The same values as plain arrays, which are views of the banks'."""
+    def reader(self, banks: Any) -> Any:
+        """The same policy, compiled."""
 
-    def features(self, banks: Banks) -> Features:
+    def features(self, banks: Any) -> Features:
         """A buffer for one state."""
-
-    def columns(self) -> int:
-        """How many numbers a location holds."""
 
     def pace(self) -> tuple[float, int]:
         """The discount, and the env steps for which to hold an action: as given, or as chosen."""
 
     def usual_epsilon(self) -> float:
-        """The chance of exploring, where the user gives none."""
+        """The chance of exploring, or the size of an actor's noise, where the user gives none."""
 
-    def visited_states(self, store: Store) -> Floats:
+    def visited_states(self, banks: Any) -> Floats:
         """States that stand for those seen in training."""
 
     def adjusted(self, settings: Any) -> Self:
@@ -107,8 +102,21 @@ class Rule(Protocol):
     def lasting(self) -> Arrays:
         """The arrays to save."""
 
-    def restore(self, stored: Stored, store: Store) -> None:
+    def restore(self, stored: Stored, banks: Any) -> None:
         """Take back the `lasting` arrays, refusing any that would lead a kernel astray."""
+
+
+class ValueRule(Rule, Protocol):
+    """A rule that keeps a value for each action."""
+
+    @method
+    def action_values(
+        self, approximator: Approximator, x: Floats, features: Features, q: Floats
+    ) -> None:
+        """Fill `q` with what `predict` acts on, given the features of `x`."""
+
+    def columns(self) -> int:
+        """How many numbers a location holds."""
 
 
 @helper

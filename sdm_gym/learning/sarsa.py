@@ -19,9 +19,10 @@ from sdm_gym.approximators.store import (
 from sdm_gym.arrays import Floats, Ints, Records
 from sdm_gym.learning.constants import DEFAULTS
 from sdm_gym.learning.frozen import FrozenPolicy
+from sdm_gym.learning.reader import Reader
 from sdm_gym.learning.rule import NO_ACTION, Arrival, Workspace, epsilon_greedy, forbid, is_sound
 from sdm_gym.learning.settings import PaperSettings
-from sdm_gym.learning.stored import Arrays, Stored, in_range
+from sdm_gym.stored import Arrays, Stored, in_range
 
 TRACE = np.dtype([("row", "i8"), ("column", "i8"), ("key", "u8"), ("weight", "f8")])
 MAX_TRACES = 4096  # per env; past it, a new trace takes the place of the weakest
@@ -98,6 +99,9 @@ class Sarsa(NamedTuple):
     def frozen(self, banks: Banks) -> FrozenPolicy:
         return FrozenPolicy.of(banks, banks.filled().values[:, None], 0.0, 0.0, self.n_actions)
 
+    def reader(self, banks: Banks) -> Reader:
+        return Reader(banks, self)
+
     def features(self, banks: Banks) -> Features:
         return banks.features()
 
@@ -110,8 +114,8 @@ class Sarsa(NamedTuple):
     def usual_epsilon(self) -> float:
         return DEFAULTS.epsilon
 
-    def visited_states(self, store: Store) -> Floats:
-        return store.addresses
+    def visited_states(self, banks: Banks) -> Floats:
+        return banks.filled().addresses
 
     def adjusted(self, settings: PaperSettings) -> Sarsa:
         return self._replace(gamma=settings.gamma)
@@ -129,12 +133,12 @@ class Sarsa(NamedTuple):
     def lasting(self) -> Arrays:
         return dict(zip(self._fields[-4:], self[-4:], strict=True))
 
-    def restore(self, stored: Stored, store: Store) -> None:
+    def restore(self, stored: Stored, banks: Banks) -> None:
         stored.fill(self.lasting())
         in_range("following", self.following, 0, self.n_actions - 1)
         in_range("n_traces", self.n_traces, 0, self.traces.shape[1])
         live = self.traces[np.arange(self.traces.shape[1]) < self.n_traces[:, None]]
-        in_range("traces", live["row"], 0, store.size - 1)
+        in_range("traces", live["row"], 0, banks.size - 1)
         in_range("traces", live["column"], 0, self.columns() - 1)
 
 

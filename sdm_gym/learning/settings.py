@@ -32,6 +32,18 @@ def _schedule(high: float) -> WrapValidator:
     return WrapValidator(check)
 
 
+def _bins(given: Any) -> Any:
+    def count(value: Any) -> int:
+        return checks.whole("a count", value, 2, checks.MAX_ACTIONS)
+
+    def levels(values: Any) -> tuple[float, ...]:
+        return tuple(checks.number("a level", value, -np.inf) for value in values)
+
+    if not isinstance(bins := _plain(given), tuple):
+        return bins if bins is None else count(bins)
+    return tuple(levels(axis) if isinstance(axis, tuple) else count(axis) for axis in bins)
+
+
 def _within(low: float, high: float) -> Any:
     return Field(ge=low, le=high)
 
@@ -61,17 +73,20 @@ class Settings:
         learning_rate: A number, or an SB3-style function of the progress remaining (1 to 0). A
             function is sampled once, at 1,001 points, so that a model file can hold it.
         epsilon: The chance of exploring; a number or such a function. None is 0.05, and less
-            once a default agent finds its env predictable.
+            once a default agent finds its env predictable. With continuous actions it is the
+            size of the noise, as a share of half the range; None falls from 0.4 to 0.1.
         gamma: The discount for each `action_repeat` steps, or for each step if that is None.
             With None, a default agent chooses it from how slowly the plant moves.
         trace_decay: Lambda.
         max_size: The most locations; for the paper's SDM, in each action's memory.
         action_repeat: Env steps for which an action is held. With None, it chooses that too.
-        action_bins: Grid points along each dimension of a Box action.
+        action_bins: Makes a grid of a Box action: a count of levels, or for each axis a count or
+            the levels themselves.
         angles: The positions of the coordinates that wrap at 2 pi.
     """
 
     ADJUSTABLE: ClassVar = ("learning_rate", "epsilon", "gamma", "replay_ratio")
+    HAS_ACTOR: ClassVar[bool] = False  # else a Box of actions is always a grid
     DECLARED: ClassVar[tuple[str, ...]] = ("angles",)  # taken from the task, unless given
 
     learning_rate: Annotated[Schedule, _schedule(np.inf)] = 0.5
@@ -80,7 +95,7 @@ class Settings:
     trace_decay: Share = 0.0
     max_size: Size = 1_000_000
     action_repeat: Repeat | None = None
-    action_bins: Annotated[int, _within(2, checks.MAX_ACTIONS), _PLAIN] | None = None
+    action_bins: Annotated[Any, BeforeValidator(_bins)] = None
     angles: Annotated[tuple[int, ...], _PLAIN] = ()
 
     @classmethod
@@ -106,6 +121,7 @@ class GrowingSettings(Settings):
         replay_ratio: Replayed transitions for each new one.
     """
 
+    HAS_ACTOR: ClassVar = True
     DECLARED: ClassVar = ("angles", "action_repeat")
 
     trace_decay: Share = 0.85

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from sdm_gym.agents import Agent
-from sdm_gym.agents.predictor import Locations
+from sdm_gym.agents.explanation import Locations
 from sdm_gym.arrays import Flags, Floats, Ints
 from sdm_gym.colours import COLOURS
 from sdm_gym.learning.settings import PaperSDMSettings

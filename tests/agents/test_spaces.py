@@ -101,9 +101,9 @@ def test_changing_a_returned_action_does_not_change_the_agent():
         ({"action_space": spaces.Dict(a=spaces.Discrete(2))}, "Dict actions are not supported"),
         ({"action_space": spaces.Discrete(10_001)}, "more than 10,000 actions"),
         ({"action_space": spaces.MultiBinary(200)}, "more than 10,000 actions"),
-        ({"action_space": spaces.Box(-1, 1, (17,))}, "more than 10,000 actions.* SAC"),
-        ({"action_space": spaces.Box(0, np.inf, (1,))}, "needs finite bounds"),
-        ({"action_space": spaces.Box(0, 3.4e38, (1,))}, "needs finite bounds"),
+        ({"action_space": spaces.Box(-1, 1, (33,))}, "33 actuators are more than the 32"),
+        ({"action_space": spaces.Box(0, np.inf, (1,))}, "need finite bounds"),
+        ({"action_space": spaces.Box(0, 3.4e38, (1,))}, "need finite bounds"),
     ],
 )
 def test_a_space_that_cannot_be_served_is_refused_with_the_reason(given, message):

@@ -48,7 +48,7 @@ def test_it_needs_no_env_code(python):
 
 @BOTH_RULES
 def test_it_learns_from_the_action_that_was_applied(kind):
-    learner = Learner(LINE, spaces.Box(-2, 2, (1,)), kind(), seed=0)
+    learner = Learner(LINE, spaces.Box(-2, 2, (1,)), kind(action_bins=5), seed=0)
     for x in np.random.default_rng(0).random((600, 1)):
         learner.start(x)
         learner.act()

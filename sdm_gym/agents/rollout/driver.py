@@ -54,7 +54,8 @@ class Driver:
         self._bound: tuple[Any, Any] = (None, None)  # a core, and the compiled loop over it
         if env is not None:
             learner = self.learner
-            parts = learner.observations, learner.actions, learner.exchange
+            table = learner.actions[:0] if learner.is_actor else learner.actions
+            parts = learner.observations, table, learner.exchange
             self.world = world_class(env)(env, *parts)
             self.inspect_env()
 

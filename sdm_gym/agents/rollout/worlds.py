@@ -15,7 +15,7 @@ from sdm_gym.arrays import Floats, Floats32, Ints, Records, Words
 from sdm_gym.dynamics import Dynamics, move, observe, start
 from sdm_gym.learning.loop import FILLER, STARTED, STEPPED, TERMINATED, TRUNCATED, Exchange
 from sdm_gym.replies import Info
-from sdm_gym.spaces import Observations
+from sdm_gym.spaces import Observations, as_actions
 
 _LOCALS = ("actions", "new_obs", "rewards", "dones", "infos")
 _DONE, _NOT_DONE = np.array([True]), np.array([False])
@@ -27,7 +27,7 @@ class CompiledWorld(NamedTuple):
     dynamics: Dynamics
     state: Floats
     rng: Words
-    actions: Any  # as `move` takes them
+    actions: Any  # as `move` takes them; an actor's one row is the exchange's own
     elapsed: Ints
     limit: int
     seen: Floats32
@@ -69,7 +69,7 @@ class PythonWorld(ABC):
         self,
         env: Any,
         observations: Observations,
-        actions: np.ndarray[Any, Any],
+        actions: np.ndarray[Any, Any],  # none for an actor, whose numbers are in the exchange
         exchange: Exchange,
     ) -> None:
         self.env, self.observations, self.actions = env, observations, actions
@@ -80,6 +80,11 @@ class PythonWorld(ABC):
         self.exchange.starts[:] = self._rows(self._reset(seed))
         self.exchange.events[:] = STARTED
         self.final_infos.clear()
+
+    def _taken(self) -> np.ndarray[Any, Any]:
+        if len(self.actions):
+            return np.array(self.actions[self.exchange.actions])
+        return as_actions(self.exchange.applied, self.actions)
 
     def _rows(self, observation: Any) -> Floats:
         return self.observations.encode(observation)[0]
@@ -107,7 +112,8 @@ class SingleWorld(PythonWorld):
 
     def advance(self) -> None:
         chosen = self._chosen[0]
-        action = self._numbers[chosen] if self._numbers else self.actions[chosen].copy()
+        batch = self._batches[chosen] if self._batches else self._taken()
+        action = self._numbers[chosen] if self._numbers else batch[0, ...].copy()
         observation, reward, terminated, truncated, info = replies.step(self.env, action)
         is_row = type(observation) is np.ndarray and observation.shape == self._shape
         self._row[...] = observation if is_row else self._rows(observation)
@@ -120,13 +126,13 @@ class SingleWorld(PythonWorld):
             self.exchange.starts[...] = self._rows(observation)
         else:
             self._events[0] = STEPPED
-        self._last = chosen, observation, info
+        self._last = batch, observation, info
 
     def step_locals(self) -> Info:
-        (chosen, observation, info), event = self._last, self._events[0]
+        (batch, observation, info), event = self._last, self._events[0]
         info["TimeLimit.truncated"] = event & TRUNCATED != 0
         return {
-            "actions": self._batches[chosen].copy(),
+            "actions": batch.copy(),
             "new_obs": _batch_of_one(observation),
             "rewards": self.exchange.rewards.copy(),
             "dones": (_NOT_DONE if event == STEPPED else _DONE).copy(),
@@ -139,7 +145,9 @@ class SingleWorld(PythonWorld):
             return None
         task, clock = self.env.unwrapped, time_limit(self.env)
         is_discrete = isinstance(task.action_space, gym.spaces.Discrete)
-        flat = self.actions.reshape(len(self.actions), -1).astype(np.float64)
+        flat = self.exchange.applied
+        if len(self.actions):
+            flat = self.actions.reshape(len(self.actions), -1).astype(np.float64)
         return CompiledWorld(
             task.dynamics,
             task.state,
@@ -170,7 +178,7 @@ class VectorWorld(PythonWorld):
     _step: Any = staticmethod(replies.step_vector)
 
     def advance(self) -> None:
-        exchange, self._actions = self.exchange, self.actions[self.exchange.actions]
+        exchange, self._actions = self.exchange, self._taken()
         awaiting_reset = (exchange.events & STARTED == 0) & (exchange.events != STEPPED)
         step = self._last = self._step(self.env, self._actions)
         exchange.observations[...] = exchange.starts[...] = self._rows(step.observations)

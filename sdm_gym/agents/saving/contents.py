@@ -15,14 +15,14 @@ from sdm_gym.agents.rollout.wrappers import members
 from sdm_gym.learning.constants import Constants
 from sdm_gym.learning.learner import Learner
 from sdm_gym.learning.settings import Settings
-from sdm_gym.learning.stored import Arrays, Stored
+from sdm_gym.stored import Arrays, Stored
 
 
 def describe(learner: Learner) -> dict[str, Any]:
     return {
         "design": type(learner.settings).__name__,
         "settings": asdict(learner.settings),
-        "constants": learner.constants._asdict(),
+        "constants": learner.constants.plain(),
         "observation_space": spaces.describe(learner.observations.space),
         "action_space": spaces.describe(learner.action_space),
         "uses_masks": bool(learner.exchange.forbidden.size),

@@ -12,13 +12,13 @@ from sdm_gym.learning.loop import LANE
 from sdm_gym.learning.replay.buffer import STEP
 from sdm_gym.learning.replay.local_models import LocalModels
 from sdm_gym.learning.replay.rule import ACCIDENTS, TABLE_KEPT, TALLY
-from sdm_gym.learning.stored import Arrays
+from sdm_gym.stored import Arrays
 
 
 def from_format_1(header: dict[str, Any], arrays: Arrays) -> None:
     """The agent keeps its actions, discount, hold and the shape of its locations."""
     settings, action_space = header["settings"], spaces.rebuild(header["action_space"])
-    if isinstance(action_space, Box) and action_space.dtype.kind != "f":  # it was always a grid
+    if isinstance(action_space, Box):  # it was always a grid
         settings["action_bins"] = settings["action_bins"] or spaces.default_bins(
             action_space.low.size
         )
@@ -43,7 +43,7 @@ def from_format_1(header: dict[str, Any], arrays: Arrays) -> None:
         arrays["accidents"]["updates"] = old["recorded"]
         arrays["applied"] = vectors[steps["action"]]
         arrays["forbidden"] = np.zeros((len(steps), 0), np.bool_)
-    header |= {"constants": constants._asdict(), "uses_masks": False}
+    header |= {"constants": constants.plain(), "uses_masks": False}
 
 
 MIGRATIONS = {1: from_format_1}  # each leads to the next version

@@ -15,7 +15,7 @@ from pydantic_core import to_json
 
 from sdm_gym.agents.saving.migrations import MIGRATIONS
 from sdm_gym.files import replacing
-from sdm_gym.learning.stored import Arrays
+from sdm_gym.stored import Arrays
 
 FORMAT_VERSION = 2
 File = str | os.PathLike[str] | IO[bytes]

@@ -14,15 +14,16 @@ from sdm_gym.approximators.banks import Banks
 from sdm_gym.approximators.geometry import CATEGORY_RADIUS
 from sdm_gym.arrays import Flags, Floats, Ints, Records, Words
 from sdm_gym.learning.constants import Constants
+from sdm_gym.learning.discount import backed_up, level
 from sdm_gym.learning.growth.candidates import Candidates
 from sdm_gym.learning.growth.revisit import Revisit
 from sdm_gym.learning.growth.samples import some_of, spread_of, transitions_of, usual
 from sdm_gym.learning.growth.scoring import Evidence
 from sdm_gym.learning.growth.stock import env_has_changed, table_starves, take_stock
 from sdm_gym.learning.replay.buffer import age
-from sdm_gym.learning.replay.rule import Replay, backed_up, level
-from sdm_gym.learning.stored import Arrays, Stored, in_range
+from sdm_gym.learning.replay.rule import Replay
 from sdm_gym.slices import SLICE, Job, by_rows, distinct, finish
+from sdm_gym.stored import Arrays, Stored, in_range
 
 Draw = np.random.Generator
 _MOST_VALUES = 1000  # that a review holds for each of its samples, on average
@@ -43,7 +44,8 @@ class Growth:
     def lasting(self) -> Arrays:
         return {"spreads": self.spreads, "due": np.array([self.next_review, self.next_check])}
 
-    def restored(self, stored: Stored, radii: Floats, c: Constants) -> Growth:
+    def restored(self, stored: Stored, banks: Banks, c: Constants) -> Growth:
+        radii = banks.geometry.radii
         in_range("radii", len(radii), 0, radii.shape[1] + max(1, c.most_added))
         due = stored.like("due", np.zeros(2, np.int64), 2).tolist()
         return Growth(stored.finite("spreads", self.spreads, len(radii)), *due)

@@ -7,11 +7,12 @@ import numpy as np
 from sdm_gym.approximators.geometry import Geometry
 from sdm_gym.arrays import Floats, Ints
 from sdm_gym.learning.constants import Constants
+from sdm_gym.learning.discount import fade
 from sdm_gym.learning.growth import neighbours, pace
 from sdm_gym.learning.growth.neighbours import Steps
 from sdm_gym.learning.growth.samples import spread_of, usual
 from sdm_gym.learning.replay.buffer import Buffer, age, oldest
-from sdm_gym.learning.replay.rule import TABLE_KEPT, Replay, fade
+from sdm_gym.learning.replay.rule import TABLE_KEPT, Replay
 from sdm_gym.slices import SLICE, Job, by_rows, sliced
 
 

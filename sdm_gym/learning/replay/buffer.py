@@ -7,7 +7,7 @@ import numpy as np
 from sdm_gym._jit import helper
 from sdm_gym.arrays import Flags, Floats, Ints, Records
 from sdm_gym.learning.rule import NO_ACTION, Arrival
-from sdm_gym.learning.stored import Arrays, Stored, in_range
+from sdm_gym.stored import Arrays, Stored, in_range
 
 NOTHING = -1
 STEP = np.dtype(

@@ -11,10 +11,13 @@ import numpy as np
 
 from sdm_gym._jit import helper, subroutine
 from sdm_gym.approximators.banks import Banks
-from sdm_gym.approximators.store import Approximator, Features, Store, activate_apart, settle
+from sdm_gym.approximators.store import Approximator, Features, activate_apart, settle
 from sdm_gym.arrays import Floats, Records, signed
+from sdm_gym.learning import discount
 from sdm_gym.learning.constants import Constants
+from sdm_gym.learning.discount import UNSET, backed_up, fade, level
 from sdm_gym.learning.frozen import FrozenPolicy
+from sdm_gym.learning.reader import Reader
 from sdm_gym.learning.replay.buffer import NOTHING, Buffer, age, oldest, record
 from sdm_gym.learning.replay.exploration import roam
 from sdm_gym.learning.replay.local_models import (
@@ -36,8 +39,8 @@ from sdm_gym.learning.rule import (
     is_sound,
 )
 from sdm_gym.learning.settings import GrowingSettings
-from sdm_gym.learning.stored import Arrays, Stored, in_range
 from sdm_gym.rng import below
+from sdm_gym.stored import Arrays, Stored, in_range
 
 _LANE = np.dtype([("latest", "i8"), ("unlearned", "i8"), ("holding", "i8")])
 TALLY = np.dtype(
@@ -58,12 +61,11 @@ TALLY = np.dtype(
 )
 ACCIDENTS = np.dtype([("premium", "f8"), ("updates", "f8")])
 TABLE_ON_TRIAL, TABLE_KEPT = 1, 2
-_UNSET = -1
 
 
 class Replay(NamedTuple):
     n_actions: int
-    gamma: float  # as given, or _UNSET
+    gamma: float  # as given, or UNSET
     action_repeat: int  # likewise
     trace_decay: float
     replay_ratio: float
@@ -81,8 +83,8 @@ class Replay(NamedTuple):
         tally["hold"], tally["horizon"], tally["best_rate"] = 1, c.horizon, -1e300
         return Replay(
             len(places),
-            _UNSET,
-            settings.action_repeat or _UNSET,
+            UNSET,
+            settings.action_repeat or UNSET,
             settings.trace_decay,
             settings.replay_ratio,
             c,
@@ -151,6 +153,9 @@ class Replay(NamedTuple):
         known = float(self.tally[0]["mean_level"])
         return FrozenPolicy.of(banks, means, self.models.leverage, known, self.n_actions)
 
+    def reader(self, banks: Banks) -> Reader:
+        return Reader(banks, self)
+
     def features(self, banks: Banks) -> Features:
         return banks.features(self.models.n_terms)
 
@@ -158,20 +163,16 @@ class Replay(NamedTuple):
         return self.models.columns()
 
     def pace(self) -> tuple[float, int]:
-        gamma = 1 - fade(self) if self.gamma == _UNSET else self.gamma
-        if self.action_repeat != _UNSET:
-            return gamma, self.action_repeat
-        longest = 1 / max(fade(self) * self.constants.horizon, 1e-9)  # a short horizon needs none
-        return gamma, max(1, int(min(self.tally[0]["hold"], longest + 1e-6)))
+        return discount.pace(self, self.constants.horizon)
 
     def usual_epsilon(self) -> float:
         return self.constants.epsilon * (1 - float(self.tally[0]["certainty"]))
 
-    def visited_states(self, store: Store) -> Floats:
+    def visited_states(self, banks: Banks) -> Floats:
         return self.buffer.lasting()["states"]
 
     def adjusted(self, settings: GrowingSettings) -> Replay:
-        gamma = float(_UNSET if settings.gamma is None else settings.gamma)
+        gamma = float(UNSET if settings.gamma is None else settings.gamma)
         return self._replace(gamma=gamma, replay_ratio=settings.replay_ratio)
 
     def forget(self) -> None:
@@ -193,7 +194,7 @@ class Replay(NamedTuple):
     def lasting(self) -> Arrays:
         return self._counters() | self.buffer.lasting()
 
-    def restore(self, stored: Stored, store: Store) -> None:
+    def restore(self, stored: Stored, banks: Banks) -> None:
         self.buffer.restore(stored, self.n_actions)
         stored.fill(self._counters())
         in_range("tally", self.tally["mean_error"], 0, math.inf)
@@ -203,25 +204,6 @@ class Replay(NamedTuple):
         in_range("accidents", self.accidents["updates"], 0, math.inf)
         in_range("replay_lanes", self.lanes["latest"], NOTHING, self.buffer.recorded[0] - 1)
         in_range("replay_lanes", self.lanes["unlearned"], 0, self.constants.stretch)
-
-
-@helper
-def fade(rule: Replay) -> float:
-    """1 - gamma."""
-    return float(1 / rule.tally[0]["horizon"] if rule.gamma == _UNSET else 1 - rule.gamma)
-
-
-@helper
-def level(rule: Replay) -> float:
-    """The value of earning the rate for ever. Locations hold the difference from it."""
-    return float(rule.tally[0]["rate"] / fade(rule)) if fade(rule) else 0.0
-
-
-@helper
-def backed_up(rule: Replay, reward: Any, duration: Any, worth: Any) -> Any:
-    """The return of a step to a state of this worth. Both are relative to the level."""
-    horizons = np.maximum(1.0, duration * fade(rule))  # a stored hold may outlast a newer horizon
-    return reward / horizons + worth - duration / horizons * fade(rule) * (level(rule) + worth)
 
 
 @helper

@@ -1,0 +1,1 @@
+"""Real-valued actions: an actor, and two critics that teach it."""
