@@ -16,7 +16,7 @@ from sdm_gym.cli import terminal
 # A command is a module here with a docstring, `add_arguments(parser)` and `run(args) -> status`.
 # It imports what is slow lazily, so that `--help` is quick. A trailing underscore
 # keeps a module from hiding a builtin.
-COMMANDS = ("train", "eval_", "watch", "plot", "compare", "tune", "reproduce", "list_")
+COMMANDS = ("train", "eval_", "watch", "plot", "export", "compare", "tune", "reproduce", "list_")
 INTERRUPTED = 130
 
 
