@@ -1,6 +1,6 @@
-"""Redraw the pictures in docs/images, and measure coverage for docs/seeing.md.
+"""Redraw the pictures in docs/images, and measure the law and coverage for docs/seeing.md.
 
-python benchmarks/pictures.py [pictures] [coverage]
+python benchmarks/pictures.py [pictures] [actor] [coverage]
 """
 
 import sys
@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from plants import servo_pd
 from scipy.spatial import KDTree
 from scipy.stats import mannwhitneyu
 
@@ -67,6 +68,22 @@ def pictures():
     prey = SDMSarsa("HunterPrey5-v0", seed=0).learn(100_000)
     with gym.make("HunterPrey5-v0", render_mode="rgb_array") as env:
         plots.write_gif(images / "hunter-prey.gif", *plots.film(prey, env, episodes=4))
+
+
+def actor():
+    env, names = gym.make("Servo-v0"), ["position (m)", "speed (m/s)"]
+    agent = SDMSarsa(env, seed=0).learn(20_000)
+    plots.map_figure(agent, names=names).savefig(DOCS / "images" / "map-actor.png", dpi=100)
+    players = {"SDMSarsa": agent, "PD": servo_pd}
+    traces = {name: plots.trace(each, env, seed=4, max_steps=60) for name, each in players.items()}
+    plots.trace_figure(traces, names=names).savefig(DOCS / "images" / "episode.png", dpi=90)
+    write_between("law", ["```text", str(agent.explain([0.0, 0.0])), "```"])
+
+
+def write_between(name, lines):
+    page, marker = DOCS / "seeing.md", f"<!-- {name} -->"
+    before, _, after = page.read_text(encoding="utf-8").split(marker)
+    page.write_text(marker.join([before, "\n".join(["", *lines, ""]), after]), encoding="utf-8")
 
 
 def on_policy_states(agent, env_id, rng):
@@ -140,11 +157,10 @@ def coverage():
             means = np.mean([separation(kind, env_id, seed) for seed in range(SEEDS)], axis=0)
             lines.append(f"| `{env_id}` | {kind} | {' | '.join(f'{x:.3f}' for x in means)} |")
             print(lines[-1], flush=True)
-    page, marker = DOCS / "seeing.md", "<!-- coverage -->"
-    before, _, after = page.read_text(encoding="utf-8").split(marker)
-    page.write_text(marker.join([before, "\n".join(["", *lines, ""]), after]), encoding="utf-8")
+    write_between("coverage", lines)
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["pictures", "coverage"]:
-        {"pictures": pictures, "coverage": coverage}[part]()
+    parts = {"pictures": pictures, "actor": actor, "coverage": coverage}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

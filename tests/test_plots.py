@@ -2,6 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from matplotlib import colormaps
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
@@ -122,6 +123,153 @@ def test_curves_follow_the_episodes(ax):
     assert evicted.get_ydata()[-1] > 0
 
 
+class Scripted(gym.Env):
+    """Episodes of one step. `observe(rng, episode)` gives each start, and `pay` its reward."""
+
+    def __init__(self, observe, pay, size=1, actions=None):
+        self.observe, self.pay, self.episode = observe, pay, -1
+        self.observation_space = spaces.Box(-np.inf, np.inf, (size,), np.float64)
+        self.action_space = actions or spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episode += 1
+        self.state = np.array(self.observe(self.np_random, self.episode), float)
+        return self.state, {}
+
+    def step(self, action):
+        return self.state, float(self.pay(self, action)), True, False, {}
+
+
+def test_one_outlier_neither_flattens_nor_drags_the_learning_curve(ax):
+    env = Scripted(lambda *_: [0], lambda env, _: -1e6 if env.episode == 50 else env.episode / 100)
+    mean, _, below, above = plots.plot_learning_curve(SDMSarsa(env).learn(100), ax).lines
+    assert -1 < ax.get_ylim()[0] < 0 < 0.99 < ax.get_ylim()[1] < 2
+    assert mean.get_ydata()[50] > 0.3
+    assert (below.get_xdata().tolist(), len(above.get_xdata())) == ([51], 0)
+
+
+def test_costs_that_fall_a_hundredfold_leave_room_for_the_late_ones(ax):
+    env = Scripted(lambda *_: [0], lambda env, _: -(10 ** (3 - env.episode / 33)))
+    plots.plot_learning_curve(SDMSarsa(env).learn(100), ax).autoscale_view()
+    heights = ax.transData.transform([(0, -1000), (0, -10), (0, -1)])[:, 1]
+    assert np.diff(heights)[1] > np.ptp(heights) / 4
+
+
+def test_a_map_looks_at_what_sways_the_action_where_the_agent_now_lives(ax):
+    def observe(rng, episode):  # a constant, noise, x, the same in other units, and y
+        noise, x, y = rng.uniform(-1, 1, 3) * (50 if episode < 20 else 1)
+        return [7, noise, x, 3 * x, y]
+
+    env = Scripted(observe, lambda env, action: action == (2 * env.state[2] > env.state[4]), 5)
+    plots.plot_coverage(agent := SDMSarsa(env, seed=0).learn(3000), ax)
+    assert ax.get_xlabel() in ("observation[2]", "observation[3]")
+    assert ax.get_ylabel() == "observation[4]"
+    assert ax.get_ylim() == pytest.approx((-1.08, 1.08), abs=0.05)
+    assert agent.visited_range[1][4] > 20
+
+
+def test_levels_of_an_actuator_get_colours_in_their_order():
+    def pay(env, action):
+        return -abs(action[1] - env.state[0]) - abs(action[0] + env.state[0])
+
+    env = Scripted(lambda rng, _: rng.uniform(-1, 1, 2), pay, 2, spaces.Box(-1, 1, (2,)))
+    agent = SDMSarsa(env, action_bins=3, epsilon=1, seed=0).learn(4000)
+    for actuator, order in enumerate([[2, 1, 0], [0, 1, 2]]):
+        ax = plots.plot_greedy_action(agent, Figure().subplots(), actuator=actuator)
+        lightness = [np.vdot(painted(ax, x, 0)[:3], [2, 7, 1]) for x in (-0.8, 0, 0.8)]
+        assert np.argsort(lightness).tolist() == order
+        assert len(set(lightness)) == 3
+
+
+@pytest.fixture(scope="module")
+def actor():
+    """It learns to give x and -y. The observation holds x in other units too."""
+
+    def observe(rng, _):
+        x, y = rng.uniform(-1, 1, 2)
+        return [x, y, 5 + 3 * x]
+
+    def pay(env, action):
+        return -np.square(action - env.state[:2] * [1, -1]).sum()
+
+    return SDMSarsa(Scripted(observe, pay, 3, spaces.Box(-2, 2, (2,))), seed=0).learn(2000)
+
+
+@pytest.mark.parametrize("actuator", [0, 1])
+def test_an_actors_map_has_the_colour_of_its_action_in_states_that_can_occur(actor, ax, actuator):
+    plots.plot_greedy_action(actor, ax, coordinates=(0, 1), actuator=actuator)
+    for x, y in [(-0.6, 0.3), (0.5, -0.5)]:
+        action = actor.predict([x, y, 5 + 3 * x], deterministic=True)[0][actuator]
+        assert np.allclose(painted(ax, x, y), colormaps["plasma"](0.5 + action / 4), atol=0.03)
+    caption = plots.map_figure(actor, coordinates=(0, 1)).get_supxlabel()
+    assert caption == "Following the axes: observation[2]"
+
+
+def test_an_actors_lines_run_where_a_location_is_fully_active(actor, ax):
+    plots.plot_locations(actor, ax, coordinates=(0, 1))
+    paths = [path for lines in ax.collections for path in lines.get_paths()]
+    assert ax.get_title() == f"Locations: {len(paths)} of {actor.memory_size}"
+    assert len(paths) > 10
+    for path in paths[::5]:
+        x, y = path.vertices[len(path.vertices) // 2]
+        assert actor.explain([x, y, 5 + 3 * x]).weights.max() > 0.999
+
+
+@pytest.mark.parametrize(
+    ("space", "steps"),
+    [(spaces.Box(-1, 1, (3,)), 0), (spaces.Box(-1, 1, (1,)), 900), (spaces.Discrete(3), 900)],
+)
+def test_an_actor_with_no_grid_has_every_picture(space, steps):
+    env = Quiz(space)
+    env.action_space, step = spaces.Box(-1, 1, (20,)), env.step
+    env.step = lambda action: step(action[0] > 0)
+    agent = SDMSarsa(env, seed=0).learn(steps)
+    assert not hasattr(agent, "actions")
+    figure = plots.map_figure(agent, actuator=19)
+    figure.draw_without_rendering()
+    assert bool(figure.axes[3].collections) == bool(steps)
+    assert plots.trace(agent, env).actions.shape == (10, 20)
+    assert len(list(plots.film(agent, env)[0])) == 5
+
+
+def answer(observation):
+    return observation[0] > 0
+
+
+def test_traces_show_states_actions_and_the_return_over_a_controllers():
+    env = Quiz(spaces.Box(np.float32([-1, 7, 0]), np.float32([1, 7, 1])))
+    traces = {"_always $1": plots.trace(lambda _: 1, env, 3), "mine": plots.trace(answer, env, 3)}
+    figure = plots.trace_figure(traces)
+    panels = {ax.get_title("left"): [line.get_ydata() for line in ax.lines] for ax in figure.axes}
+    assert list(panels) == ["observation[0]", "observation[2]", "action", "return so far"]
+    asked = [env.reset(seed=3)[0][0], *(env.step(0)[0][0] for _ in range(10))]
+    right = np.array(asked[:10]) > 0
+    assert np.array_equal(panels["observation[0]"], [asked, asked])
+    assert np.array_equal([each[:10] for each in panels["action"]], [np.ones(10), right])
+    assert [each[-1] for each in panels["return so far"]] == [right.sum(), 10]
+    assert [text.get_text() for text in figure.legends[0].texts] == list(traces)
+    assert len(plots.trace(answer, env, max_steps=4).rewards) == 4
+
+
+def test_plot_draws_an_episode_over_the_controllers(run, capsys):
+    words = ["plot", str(run), "--format", "svg", "--trace", "2", "--controller"]
+    assert main([*words, "test_plots:anser"]) == 1
+    assert "no controller test_plots:anser" in capsys.readouterr().err
+    assert main([*words, "test_plots:answer"]) == 0
+    picture = (run / "episode.svg").read_text(encoding="utf-8")
+    assert "test_plots:answer" in picture
+    assert "observation[2]" in picture
+    assert "observation[0]" not in picture
+
+
+def test_plot_needs_no_env(tmp_path, capsys):
+    SDMSarsa.paper(Quiz(), seed=0).learn(20).save(tmp_path / "model.zip")
+    assert main(["plot", str(tmp_path)]) == 0
+    assert "names no env" in capsys.readouterr().err
+    assert {path.stem for path in tmp_path.iterdir()} == {"model", "curve", "map"}
+
+
 @pytest.mark.parametrize(
     ("make", "space", "n_actions", "label"),
     [
@@ -163,6 +311,7 @@ def test_known_tasks_have_named_axes(ax, env_id, label):
         ({"at": [0, 0]}, "does not fit"),
         ({"limits": [(0, 1), (1, 0)]}, "limits of coordinate 1"),
         ({"names": ["one"]}, "names needs"),
+        ({"actuator": 1}, "actuator must be"),
     ],
 )
 def test_a_bad_view_is_named(agent, ax, view, message):

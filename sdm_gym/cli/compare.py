@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("envs", nargs="+", metavar="ENV", help="Gymnasium ids, or one experiment file (.toml)")
     add(
         "--agents",
-        help="from sdm, paper, cmac, cmac-paper, dqn, ppo, a2c, random and heuristic, "
-        "with commas (default: sdm,cmac,random)",
+        help="from sdm, paper, cmac, cmac-paper, dqn, ppo, a2c, sac, td3, random and heuristic, "
+        "and your own controllers as MODULE:FUNCTION, with commas (default: sdm,cmac,random)",
     )
     add("--seeds", type=options.count, help="runs of each agent (default: 10)")
     add("--steps", type=options.count, help="env steps of each run (default: 100k)")
@@ -84,7 +84,7 @@ def _from_flags(args: argparse.Namespace) -> dict[str, Any]:
         for name in found.keys() & settings.keys():
             settings[name] |= found[name]
     for target, value in args.set:
-        name, _, key = target.partition(".")
+        name, _, key = target.rpartition(".")
         if name not in settings or not key:
             raise ValueError(f"--set takes AGENT.NAME=VALUE, with one of --agents, not {target!r}.")
         settings[name][key] = value

@@ -15,7 +15,11 @@ lazy from sdm_gym.experiments.schema import read_toml
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, count = parser.add_argument, options.count
     add("env", help="a Gymnasium id")
-    add("--agent", default="sdm", help="sdm (default), paper, cmac, cmac-paper, dqn, ppo or a2c")
+    add(
+        "--agent",
+        default="sdm",
+        help="sdm (default), paper, cmac, cmac-paper, dqn, ppo, a2c, sac or td3",
+    )
     add("--steps", type=count, default=100_000, help="env steps of each run (default: 100k)")
     add("--trials", type=count, default=30, help="settings to try (default: 30)")
     add("--seeds", type=count, default=2, help="runs of each trial (default: 2)")

@@ -13,16 +13,18 @@ import gymnasium as gym
 
 import sdm_gym
 from sdm_gym.checks import check_names
-from sdm_gym.experiments.evaluation import Policy, RandomPolicy
+from sdm_gym.experiments import controllers
+from sdm_gym.experiments.evaluation import RandomPolicy
 from sdm_gym.experiments.records import Run
 from sdm_gym.extras import require
+from sdm_gym.playing import Player, Policy
 lazy from sdm_gym.agents import Agent
 lazy from sdm_gym.envs.heuristic import HeuristicSwimmer
 lazy from sdm_gym.envs.swimmer import SwimmerEnv
 lazy from sdm_gym.experiments import sb3
 
 OWN_AGENTS = ("sdm", "paper", "cmac", "cmac-paper")
-SB3_AGENTS = ("dqn", "ppo", "a2c")
+SB3_AGENTS = ("dqn", "ppo", "a2c", "sac", "td3")
 FIXED_POLICIES = ("random", "heuristic")
 AGENTS = OWN_AGENTS + SB3_AGENTS + FIXED_POLICIES
 
@@ -37,7 +39,7 @@ class Contestant(Protocol):
     @property
     def loop(self) -> str: ...
 
-    def snapshot(self) -> Callable[[], Policy]:
+    def snapshot(self) -> Callable[[], Player]:
         """What to pickle, and call later, for the policy as it is now. It holds no env."""
 
     def compile(self) -> None: ...
@@ -48,12 +50,14 @@ class Contestant(Protocol):
 def make_contestant(run: Run, open_env: Callable[[], gym.Env[Any, Any]]) -> Contestant:
     if run.agent in SB3_AGENTS:
         return sb3.SB3Contestant(run, open_env)
+    if controllers.is_name(run.agent):
+        return _FixedPolicy(partial(controllers.load, run.agent, run.settings))
     env = open_env()
     if run.agent in OWN_AGENTS:
         return _OwnContestant(make_agent(run.agent, env, run.seed, run.settings))
-    if run.agent == "random":
-        return _FixedPolicy(RandomPolicy(env, run.seed))
-    return _FixedPolicy(_heuristic(env, **run.settings))
+    is_random = run.agent == "random"
+    policy = RandomPolicy(env, run.seed) if is_random else _heuristic(env, **run.settings)
+    return _FixedPolicy(lambda: policy)
 
 
 def make_agent(agent: str, env: gym.Env[Any, Any], seed: int, settings: Mapping[str, Any]) -> Agent:
@@ -71,7 +75,14 @@ def learn_through(agent: Agent, checkpoints: Iterable[int]) -> Iterator[int]:
             yield pending.pop(0)
 
 
+def check_name(agent: str) -> None:
+    if not controllers.is_name(agent):
+        check_names([agent], AGENTS, "agent")
+
+
 def check_installed(agent: str) -> None:
+    if controllers.is_name(agent):
+        controllers.find(agent)
     if agent in SB3_AGENTS and not find_spec("stable_baselines3"):  # importing it takes seconds
         require("stable_baselines3", "sb3")
 
@@ -79,6 +90,9 @@ def check_installed(agent: str) -> None:
 def check_settings(agent: str, settings: Mapping[str, Any]) -> None:
     """Name a setting that the agent does not have, or text where it takes a number."""
     if not settings:
+        return
+    if controllers.is_name(agent):
+        controllers.check_settings(agent, settings)
         return
     defaults = _defaults(agent)
     check_names(settings, defaults, f"{agent} setting")
@@ -96,11 +110,13 @@ def _defaults(agent: str) -> dict[str, Any]:
         kind = _class_of(agent)
         settings = kind.PAPER() if agent.endswith("paper") else kind.DEFAULT()
         return asdict(settings) | {"verbose": 0, "tensorboard_log": None}
-    is_sb3 = agent in SB3_AGENTS
-    source, others = (sb3.ALGORITHMS[agent], sb3.SETUP_DEFAULTS) if is_sb3 else (_heuristic, {})
+    source = sb3.ALGORITHMS[agent] if agent in SB3_AGENTS else _heuristic
     set_by_the_run = ("env", "seed", "device", "_init_setup_model")
     parameters = inspect.signature(source).parameters.values()
-    return {p.name: p.default for p in parameters if p.name not in set_by_the_run} | others
+    defaults = {p.name: p.default for p in parameters if p.name not in set_by_the_run}
+    if "action_noise" in defaults:
+        defaults |= sb3.NOISE_DEFAULTS
+    return defaults | sb3.SETUP_DEFAULTS if agent in SB3_AGENTS else defaults
 
 
 def _class_of(agent: str) -> type[Agent]:
@@ -143,11 +159,11 @@ class _FixedPolicy:
     steps_taken = memory_size = 0
     loop = "none"
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self, make: Callable[[], Player]) -> None:
+        self._make = make
 
-    def snapshot(self) -> Callable[[], Policy]:
-        return lambda: self._policy
+    def snapshot(self) -> Callable[[], Player]:
+        return self._make
 
     def compile(self) -> None:
         pass

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from itertools import batched, count
-from typing import Any, Protocol
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +13,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 
 from sdm_gym import checks, replies
 from sdm_gym.arrays import Floats
+from sdm_gym.playing import Player, Policy, batchable, play
 
 TEST_SEED = 1_000_000_000  # far from the seeds that people train with
 FALLBACK_TIME_LIMIT = 1_000  # for an env that declares none: a greedy policy can loop for ever
@@ -25,27 +26,34 @@ _INDEPENDENT = ("gymnasium.", "sdm_gym.")  # other envs may share one simulator,
 Played = tuple[Floats, int]  # each episode's return, and the steps of them all
 
 
-class Policy(Protocol):
-    """Anything with Stable-Baselines3's batched `predict`."""
-
-    def predict(self, observation: Any, /, *, deterministic: bool) -> tuple[Any, Any]: ...
-
-
 class RandomPolicy:
-    """Uniform random actions, for a batch of observations."""
+    """Uniform random actions, among those that the masks allow, for a batch of observations."""
 
     def __init__(self, env: gym.Env[Any, Any], seed: int = 0) -> None:
         self._observations = batch_space(env.observation_space)
         self._actions = deepcopy(env.action_space)
         self._actions.seed(seed)
 
-    def predict(self, observation: Any, /, *, deterministic: bool) -> tuple[Any, None]:
-        actions = [self._actions.sample() for _ in iterate(self._observations, observation)]
-        return actions, None
+    def predict(
+        self, observation: Any, /, *, deterministic: bool, action_masks: Any = None
+    ) -> tuple[Any, None]:
+        if action_masks is not None:
+            return [self._allowed(mask) for mask in action_masks], None
+        return [self._actions.sample() for _ in iterate(self._observations, observation)], None
+
+    def _allowed(self, mask: Any) -> Any:
+        """A mask has a flag for each value of each part of the action, as in sb3-contrib."""
+        space, flags = self._actions, (np.hstack(mask) != 0).astype(np.int8)
+        if isinstance(space, gym.spaces.MultiDiscrete):
+            return space.sample(tuple(np.split(flags, space.nvec.cumsum()[:-1])))
+        if isinstance(space, gym.spaces.MultiBinary):  # there, 2 stands for either value
+            may_be_0, may_be_1 = flags.reshape(-1, 2).T
+            return space.sample((may_be_1 * (1 + may_be_0)).reshape(space.shape))
+        return space.sample(flags)
 
 
 def evaluate(
-    policy: Policy,
+    policy: Player,
     env_id: str,
     env_kwargs: Mapping[str, Any] | None = None,
     episodes: int | None = None,
@@ -55,6 +63,7 @@ def evaluate(
 ) -> Floats:
     """Return the greedy policy's undiscounted return in each test episode.
 
+    `policy` has a batched `predict`, or is a controller: a function of one observation.
     The same `episodes` and `seed` give every policy the same starts. With no count, the spread of
     the returns decides it. With `starts`, there is one episode from each of those states instead.
     Each action is held for `action_repeat` steps: by default, the policy's attribute of that name.
@@ -69,6 +78,7 @@ def evaluate(
     kwargs = dict(env_kwargs or {})
     with gym.make(env_id, **kwargs) as env:
         spec, space, maker = env.spec, env.observation_space, type(env.unwrapped).__module__
+        in_batches = batchable(policy, env)
     assert spec is not None
     if spec.max_episode_steps is None:
         warnings.warn(
@@ -78,7 +88,8 @@ def evaluate(
         )
         kwargs["max_episode_steps"] = FALLBACK_TIME_LIMIT
     elif (
-        starts is None
+        in_batches is not None
+        and starts is None
         and spec.vector_entry_point
         and not spec.additional_wrappers  # which a native vector env would skip
         and isinstance(space, gym.spaces.Box)
@@ -86,28 +97,33 @@ def evaluate(
 
         def play_together(numbers: range) -> Played:
             with closing(gym.make_vec(spec.id, len(numbers), **kwargs)) as envs:
-                return _play_vector_env(policy, envs, seed + numbers[0], hold)
+                return _play_vector_env(in_batches, envs, seed + numbers[0], hold)
 
         return _play_enough(play_together, episodes, _VECTOR_STEPS)
 
     kwargs["disable_env_checker"] = True
-    width = _MOST_SINGLE_ENVS if maker.startswith(_INDEPENDENT) else 1
+    width = _MOST_SINGLE_ENVS if in_batches is not None and maker.startswith(_INDEPENDENT) else 1
     with ExitStack() as stack:
         lanes = range(min(width, episodes or width))
         singles = [stack.enter_context(gym.make(env_id, **kwargs)) for _ in lanes]
 
-        def play(numbers: range) -> Played:
+        def play_apart(numbers: range) -> Played:
             resets = [(seed + i, None if starts is None else {"state": starts[i]}) for i in numbers]
-            batches = batched(resets, width, strict=False)
-            played = [_play_single_envs(policy, singles, batch, hold) for batch in batches]
+            if in_batches is None:
+                played = [_play_alone(policy, singles[0], *reset, hold) for reset in resets]
+            else:
+                batches = batched(resets, width, strict=False)
+                played = [_play_single_envs(in_batches, singles, batch, hold) for batch in batches]
             return np.concatenate([each for each, _ in played]), sum(steps for _, steps in played)
 
-        return _play_enough(play, episodes, _SINGLE_STEPS)
+        return _play_enough(play_apart, episodes, _SINGLE_STEPS)
 
 
-def _play_enough(play: Callable[[range], Played], episodes: int | None, budget: int) -> Floats:
+def _play_enough(
+    play_these: Callable[[range], Played], episodes: int | None, budget: int
+) -> Floats:
     """The cost is counted in steps, not seconds, so that a score repeats exactly."""
-    returns, steps = play(range(episodes or FEWEST_EPISODES))
+    returns, steps = play_these(range(episodes or FEWEST_EPISODES))
     while episodes is None:
         count, tolerated = len(returns), (_PRECISION * returns.mean()) ** 2
         if not returns.var(ddof=1) / count > tolerated:
@@ -116,9 +132,16 @@ def _play_enough(play: Callable[[range], Played], episodes: int | None, budget: 
         more = range(count, min(2 * count, MOST_EPISODES, budget * count // steps))
         if len(more) < count / 10:
             break
-        further, cost = play(more)
+        further, cost = play_these(more)
         returns, steps = np.append(returns, further), steps + cost
     return returns
+
+
+def _play_alone(
+    policy: Player, env: gym.Env[Any, Any], seed: int, options: Any, action_repeat: int
+) -> Played:
+    _, *rewards = (moment.reward for moment in play(policy, env, seed, options, action_repeat))
+    return np.array([sum(rewards)]), len(rewards)
 
 
 def _play_vector_env(

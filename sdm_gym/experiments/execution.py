@@ -12,9 +12,14 @@ import cloudpickle
 import gymnasium as gym
 
 import sdm_gym
+from sdm_gym import replies
 from sdm_gym.experiments.contestants import make_contestant
 from sdm_gym.experiments.evaluation import MOST_EPISODES, evaluate
-from sdm_gym.experiments.records import Checkpoint, Result, Run
+from sdm_gym.experiments.records import Checkpoint, Episode, Result, Run
+from sdm_gym.playing import Player, trace
+from sdm_gym.spaces import Observations
+
+_TRACED_STEPS, _TRACED_NUMBERS = 1_000, 30_000  # at most, to keep a run's file small
 
 
 class _Stopwatch:
@@ -64,7 +69,8 @@ def execute(run: Run) -> Result:
             restore = cloudpickle.load(snapshots)
             # One long rollout can pass several checkpoints.
             if tested != (tested := (costs[steps]["steps_taken"], episodes)):
-                test = partial(evaluate, restore(), run.env, run.env_kwargs, seed=_test_seed(run))
+                policy = restore()
+                test = partial(evaluate, policy, run.env, run.env_kwargs, seed=_test_seed(run))
                 returns = test(episodes)
             mean = round(float(returns.mean()), 6)
             checkpoints.append(
@@ -77,7 +83,19 @@ def execute(run: Run) -> Result:
         compile_seconds=round(compiling.cpu, 3),
         loop=contestant.loop,
         versions=_versions(),
+        episode=None if run.agent == "random" else _episode(policy, run),
     )
+
+
+def _episode(policy: Player, run: Run) -> Episode | None:
+    with gym.make(run.env, **run.env_kwargs) as env:
+        try:
+            width = sum(Observations(space).size for space in replies.spaces_of(env))
+        except ValueError:  # such as images, which SB3 takes: they have no coordinates to draw
+            return None
+        steps = min(_TRACED_STEPS, _TRACED_NUMBERS // width)
+        played = trace(policy, env, run.test_seed, steps)
+    return Episode.of(played)
 
 
 def _test_seed(run: Run) -> int:

@@ -5,15 +5,23 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
 import gymnasium as gym
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from sdm_gym import replies
-from sdm_gym.checks import MAX_EPISODES, check_names
-from sdm_gym.experiments.contestants import AGENTS, check_settings
+from sdm_gym.checks import MAX_EPISODES, whole
+from sdm_gym.experiments.contestants import check_name, check_settings
 from sdm_gym.experiments.evaluation import FEWEST_EPISODES, TEST_SEED
 from sdm_gym.experiments.presets import with_presets
 from sdm_gym.experiments.records import Run
 from sdm_gym.experiments.schema import Keywords, Section, read_toml
+from sdm_gym.spaces import Observations
 
 MAX_SEEDS = 10_000
 # Round numbers about 20% apart, so that the time to a threshold is as sharp for a fast learner
@@ -86,6 +94,7 @@ class Task(_Protocol):
     score: str = "return"
     score_per_return: float = Field(1.0, gt=0)
     final_starts: dict[str, list[float]] = Field(default_factory=dict)
+    traces: dict[str, NonNegativeInt] = Field(default_factory=dict)  # label -> coordinate to draw
 
     @property
     def label(self) -> str:
@@ -106,6 +115,8 @@ class Task(_Protocol):
     def check_env(self) -> None:
         """Raise now what every run of this task would."""
         with gym.make(self.env, **self.env_kwargs) as env:
+            for label, position in self.traces.items():
+                whole(f"traces.{label}", position, 0, Observations(env.observation_space).size - 1)
             for state in self.final_starts.values():
                 replies.reset(env, options={"state": state})
 
@@ -139,7 +150,7 @@ class Experiment(_Protocol):
             if not agents:
                 raise ValueError(f'tasks[{index}] has no agents: add agents = ["sdm"]')
             for name, agent in agents.items():
-                check_names([agent.agent or name], AGENTS, "agent")
+                check_name(agent.agent or name)
                 check_settings(agent.agent or name, _settings(name, agent))
         return self
 
@@ -179,7 +190,7 @@ def read_settings(path: str | Path) -> dict[str, dict[str, Any]]:
         if not isinstance(settings, dict):
             raise ValueError(f"{path}: put {agent!r} under its agent's heading, such as [sdm]")
         try:
-            check_names([agent], AGENTS, "agent")
+            check_name(agent)
             check_settings(agent, settings)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None

@@ -1,18 +1,19 @@
-"""A comparison's learning curves."""
+"""A comparison's learning curves and episodes."""
 
 import math
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, NullFormatter
 
 from sdm_gym.colours import BLACK, BLUE, GREEN, ORANGE, PINK, RED, SKY
 from sdm_gym.experiments.results import Comparison, TaskResults
-from sdm_gym.experiments.statistics import Statistic, estimate, interquartile_mean, median
+from sdm_gym.experiments.statistics import Statistic, estimate, interquartile_mean, median, short
+from sdm_gym.plots.style import spread_costs, tidy, top_legend
+from sdm_gym.plots.traces import trace_figure
 
 Against = Literal["steps", "seconds"]
 _COLOURS = (BLUE, GREEN, RED, PINK, ORANGE, SKY, BLACK)  # a yellow line is too faint
@@ -39,11 +40,11 @@ def plot_curves(
     statistic: Statistic = interquartile_mean,
 ) -> Axes:
     """Draw each agent's score over training, with its 95% interval, and the threshold."""
-    shown = [group.threshold[0]]
+    curves, levels = [], {}
     for name, agent in group.agents.items():
         value, low, high = np.transpose([estimate(seeds, statistic) for seeds in agent.scores.T])
-        shown += [*value]
         if agent.learns:
+            curves += [*value]
             cost = median(
                 agent.measured("steps_taken" if against == "steps" else "train_seconds").T
             )
@@ -52,8 +53,10 @@ def plot_curves(
             ax.fill_between(cost, low, high, color=styles[name]["color"], alpha=0.18, linewidth=0)
         else:
             ax.axhline(value[-1], linewidth=1.2, **styles[name])  # type: ignore[arg-type]
+            levels[name] = value[-1]
     ax.axhline(group.threshold[0], **_THRESHOLD)  # type: ignore[arg-type]
-    _zoom_past_outliers(ax, shown, group.threshold[0])
+    if not spread_costs(ax, [*curves, *levels.values(), group.threshold[0]]):
+        _zoom_past_outliers(ax, curves, levels, group.threshold[0])
     ax.set_xscale("log")
     ticks = EngFormatter(sep="") if against == "steps" else FuncFormatter(lambda x, _: f"{x:g}")
     ax.xaxis.set_major_formatter(ticks)
@@ -61,17 +64,25 @@ def plot_curves(
     ax.xaxis.set_minor_formatter(ticks if narrow else NullFormatter())
     ax.set_xlabel(_AXIS_LABELS[against])
     ax.set_ylabel(group.task.score, parse_math=False)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(alpha=0.25)
+    tidy(ax)
     return ax
 
 
-def _zoom_past_outliers(ax: Axes, values: list[float], threshold: float) -> None:
-    """An untrained policy can be so bad that all the learning would fit in one line."""
+def _zoom_past_outliers(
+    ax: Axes, curves: list[float], levels: Mapping[str, float], threshold: float
+) -> None:
+    """An untrained policy can be so bad that all the learning would fit in one line.
+
+    A fixed policy whose level is then out of sight is named in the corner.
+    """
+    values = [*curves, *levels.values(), threshold]
     top, quartile = np.percentile(values, [100, 25])
     bottom = min(max(min(values), top - 3 * (top - quartile)), threshold)
     if top > quartile:
         ax.set_ylim(bottom - 0.05 * (top - bottom), top + 0.08 * (top - bottom))
+    below = [f"{name}: {short(at)} ↓" for name, at in levels.items() if at < ax.get_ylim()[0]]
+    look: dict[str, Any] = {"ha": "right", "va": "bottom", "color": "0.35", "fontsize": "small"}
+    ax.text(0.99, 0.02, "\n".join(below), transform=ax.transAxes, parse_math=False, **look)
 
 
 def task_figure(group: TaskResults, styles: Mapping[str, Style]) -> Figure:
@@ -82,6 +93,15 @@ def task_figure(group: TaskResults, styles: Mapping[str, Style]) -> Figure:
     plot_curves(by_seconds, group, "seconds", styles).set_ylabel("")
     _add_legend(figure, {name: styles[name] for name in group.agents})
     return figure
+
+
+def episode_figure(group: TaskResults, styles: Mapping[str, Style]) -> Figure | None:
+    """Each agent's last policy from one start, with learners over the fixed policies."""
+    ordered = sorted(group.agents.values(), key=lambda agent: not agent.learns)
+    traces = {agent.name: trace for agent in ordered if (trace := agent.typical_trace)}
+    chosen = group.task.traces
+    positions, names = list(chosen.values()) or None, list(chosen) or None
+    return trace_figure(traces, positions, names, group.task.env, styles) if traces else None
 
 
 def overview_figure(comparison: Comparison, against: Against = "seconds") -> Figure:
@@ -102,12 +122,4 @@ def overview_figure(comparison: Comparison, against: Against = "seconds") -> Fig
 
 
 def _add_legend(figure: Figure, styles: Mapping[str, Style]) -> None:
-    lines = [Line2D([], [], **style) for style in [*styles.values(), _THRESHOLD]]  # type: ignore[arg-type]
-    names = [*styles, "threshold"]
-    columns = min(len(names), 7)
-    legend = figure.legend(
-        lines, ["-"] * len(names), loc="outside upper center", ncols=columns, frameon=False
-    )
-    # Set afterwards, since matplotlib hides a label with a leading "_" and typesets one with "$".
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, parse_math=False)
+    top_legend(figure, {**styles, "threshold": _THRESHOLD})

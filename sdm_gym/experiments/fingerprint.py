@@ -12,13 +12,14 @@ from typing import Any
 
 import gymnasium as gym
 
+from sdm_gym.experiments import controllers
 from sdm_gym.experiments.contestants import OWN_AGENTS, SB3_AGENTS
 from sdm_gym.experiments.presets import registered_id
 
 _HERE = Path(__file__).parent
 _PACKAGE = _HERE.parent
 _LEARNING = ("_jit", "agents", "approximators", "learning")  # and all that these folders import
-_SCORING = ("execution.py", "evaluation.py", "contestants.py", "../replies.py")
+_SCORING = ("execution.py", "evaluation.py", "contestants.py", "../playing.py", "../replies.py")
 
 
 def fingerprint(agent: str, env_id: str) -> str:
@@ -32,6 +33,8 @@ def fingerprint(agent: str, env_id: str) -> str:
         libraries += ["stable_baselines3", "torch"]
     elif agent == "heuristic":
         parts += _module("sdm_gym.envs.heuristic")
+    elif controllers.is_name(agent):
+        parts += [(_HERE / "controllers.py").read_bytes(), *_module(agent.partition(":")[0])]
     return digest(*parts, *map(_version, libraries))
 
 

@@ -34,6 +34,8 @@ def run_missing(
     runs: Sequence[Run], stored_runs: RunFolder, pool: Pool, progress: bool = False
 ) -> dict[str, Outcome]:
     """Return each run's outcome by its key. Carry out and store those that `stored_runs` lacks."""
+    for agent in {run.agent for run in runs}:
+        check_installed(agent)
     by_key = {run.key: run for run in runs}
     outcomes: dict[str, Outcome] = {}
     for key, run in by_key.items():
@@ -41,8 +43,6 @@ def run_missing(
         if result and result.code == code:
             outcomes[key] = result
     missing = [run for key, run in by_key.items() if key not in outcomes]
-    for agent in {run.agent for run in missing}:
-        check_installed(agent)
     # The slowest go first, so that no core waits long for another at the end.
     missing.sort(key=lambda run: (run.agent not in SB3_AGENTS, -max(run.checkpoints)))
     make_writable(stored_runs.folder)

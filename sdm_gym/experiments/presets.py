@@ -33,7 +33,8 @@ def with_presets(
     """The paper's, the zoo's or our tuned settings for this agent and env, then `settings`."""
     preset: dict[str, Any] = {}
     for source in ("paper", "zoo", "tuned"):
-        preset |= deepcopy(packaged(source).get(agent, {}).get(registered_id(env_id), {}))
+        by_env = packaged(source).get(agent, {})
+        preset |= deepcopy(by_env.get(registered_id(env_id), by_env.get("default", {})))
 
     def fill(value: Any) -> Any:
         """Expand {first, repeat, last} to a number per coordinate of the observation."""

@@ -2,9 +2,14 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
+
+from sdm_gym.playing import Trace
+
+_ARRAYS = ("observations", "actions", "rewards")
 
 
 class _Record(BaseModel):
@@ -42,6 +47,24 @@ class Checkpoint(_Record):
     memory_size: int  # locations, tiles or network parameters
 
 
+class Episode(_Record):
+    """A `Trace`, to the digits that a picture needs."""
+
+    observations: list[list[float]]
+    actions: list[list[float]]
+    rewards: list[float]
+    names: list[str]
+
+    @classmethod
+    def of(cls, trace: Trace) -> Self:
+        rounded = np.vectorize(lambda value: float(f"{value:.6g}"))
+        arrays = {name: rounded(getattr(trace, name)).tolist() for name in _ARRAYS}
+        return cls(**arrays, names=trace.names)
+
+    def as_trace(self) -> Trace:
+        return Trace(**{name: np.array(getattr(self, name)) for name in _ARRAYS}, names=self.names)
+
+
 class Result(_Record):
     """A finished run."""
 
@@ -51,6 +74,7 @@ class Result(_Record):
     compile_seconds: float
     loop: str
     versions: dict[str, str]
+    episode: Episode | None = None  # of the last policy, from a start that all runs share
     code: str = ""  # its fingerprint
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from sdm_gym.experiments import tables
-from sdm_gym.experiments.figures import line_styles, task_figure
+from sdm_gym.experiments.figures import episode_figure, line_styles, task_figure
 from sdm_gym.experiments.results import Comparison
 
 _STYLE = """
@@ -35,6 +35,10 @@ _METHOD = (
     "thread, without testing or compiling. A run that never reached the threshold counts as "
     'needing more than it was given, and ">" marks a figure that is therefore only a bound. '
     "Memory size is in locations, tiles or network parameters."
+)
+_EPISODE = (
+    "One episode, or its beginning, from the same start for all: the last policy of each agent's "
+    "median seed."
 )
 
 
@@ -74,6 +78,9 @@ def _sections(comparison: Comparison) -> Iterator[str]:
         yield _table(f"Greedy {group.task.score}, interquartile means", tables.score_table(group))
         yield _table(tables.threshold_caption(group), tables.threshold_table(group))
         yield _table("Probability of improvement", tables.improvement_table(group))
+        if episode := episode_figure(group, styles):
+            yield _tag("p", _EPISODE)
+            yield _image(episode, f"States and actions against time on {label}")
     settings = json.dumps(settings_and_versions(comparison), indent=2, ensure_ascii=False)
     yield f"<details><summary>Settings and versions</summary>{_tag('pre', settings)}</details>"
 

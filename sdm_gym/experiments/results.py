@@ -11,13 +11,14 @@ import numpy as np
 
 from sdm_gym.arrays import Floats
 from sdm_gym.experiments import statistics
-from sdm_gym.experiments.contestants import FIXED_POLICIES, SB3_AGENTS
+from sdm_gym.experiments.contestants import OWN_AGENTS, SB3_AGENTS
 from sdm_gym.experiments.evaluation import FEWEST_EPISODES
 from sdm_gym.experiments.experiment import Experiment, Task
 from sdm_gym.experiments.presets import registered_id
 from sdm_gym.experiments.records import Failure, Result, Run
 from sdm_gym.experiments.run_folder import RunFolder
 from sdm_gym.experiments.statistics import Bounds, Estimate
+from sdm_gym.playing import Trace
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class AgentResults:
 
     @property
     def learns(self) -> bool:
-        return self.kind not in FIXED_POLICIES
+        return self.kind in OWN_AGENTS + SB3_AGENTS
 
     @property
     def steps(self) -> list[int]:
@@ -56,6 +57,13 @@ class AgentResults:
         """Each seed's last score from one of the task's `final_starts`."""
         scale = self.task.score_per_return
         return np.array([scale * result.final_returns[start] for result in self.results])
+
+    @property
+    def typical_trace(self) -> Trace | None:
+        """That of the seed with the median last score; of two such, the worse."""
+        ranked = np.argsort(self.scores[:, -1], kind="stable")
+        stored = self.results[ranked[(len(ranked) - 1) // 2]].episode
+        return stored.as_trace() if stored else None
 
     def cost_to_reach(self, threshold: float, field: str = "train_seconds") -> list[Bounds]:
         """Each seed's cost at its first checkpoint at the threshold, or more than all it spent."""

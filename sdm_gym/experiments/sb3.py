@@ -6,18 +6,25 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import batch_space, iterate
 
 from sdm_gym import checks, replies
-from sdm_gym.experiments.evaluation import Policy
 from sdm_gym.experiments.records import Run
 from sdm_gym.extras import require
+from sdm_gym.playing import Policy
 
 sb3 = require("stable_baselines3", "sb3")
 torch = require("torch", "sb3")
 
-ALGORITHMS = {"dqn": sb3.DQN, "ppo": sb3.PPO, "a2c": sb3.A2C}
+ALGORITHMS = {"dqn": sb3.DQN, "ppo": sb3.PPO, "a2c": sb3.A2C, "sac": sb3.SAC, "td3": sb3.TD3}
 # Settings besides the algorithm's own keywords. All but the last are the zoo's.
 SETUP_DEFAULTS = {"n_envs": 1, "normalize": False, "n_timesteps": 0, "action_repeat": 1}
+NOISE_DEFAULTS = {"noise_type": None, "noise_std": 0.1}  # the zoo's way to give an `action_noise`
+_NOISES = {
+    "normal": sb3.common.noise.NormalActionNoise,
+    "ornstein-uhlenbeck": sb3.common.noise.OrnsteinUhlenbeckActionNoise,
+}
 
 
 class HoldActions(gym.Wrapper[Any, Any, Any, Any]):
@@ -46,8 +53,12 @@ class _Trained(NamedTuple):
     network: Any
     normalizer: Any
     action_repeat: int
+    space: gym.Space[Any]  # of the env's own observations
 
     def predict(self, observation: Any, /, *, deterministic: bool) -> tuple[Any, Any]:
+        if isinstance(self.space, gym.spaces.Tuple):
+            rows = iterate(batch_space(self.space), observation)
+            observation = np.array([gym.spaces.flatten(self.space, row) for row in rows])
         if self.normalizer is not None:
             observation = self.normalizer.normalize_obs(observation)
         return self.network.predict(observation, deterministic=deterministic)[0], None
@@ -64,7 +75,7 @@ class SB3Contestant:
         self._horizon = max(settings.pop("n_timesteps"), *run.checkpoints)
         lanes = range(settings.pop("n_envs"))
         self._envs = [HoldActions(open_env(), self.action_repeat) for _ in lanes]
-        envs = sb3.common.vec_env.DummyVecEnv([lambda env=env: env for env in self._envs])
+        envs = sb3.common.vec_env.DummyVecEnv([partial(_without_tuples, e) for e in self._envs])
         if normalize := settings.pop("normalize"):
             options = normalize if isinstance(normalize, dict) else {}
             discount = {"gamma": settings.get("gamma", 0.99)}
@@ -72,6 +83,11 @@ class SB3Contestant:
         for name in ("learning_rate", "clip_range", "clip_range_vf"):
             if isinstance(settings.get(name), str):
                 settings[name] = _linear_schedule(name, settings[name])
+        noise, spread = (settings.pop(name, usual) for name, usual in NOISE_DEFAULTS.items())
+        if noise is not None:
+            checks.one_of("noise_type", noise, tuple(_NOISES))
+            shape = envs.action_space.shape
+            settings["action_noise"] = _NOISES[noise](np.zeros(shape), np.full(shape, spread))
         if isinstance(settings.get("train_freq"), list):  # TOML and JSON have no tuples
             settings["train_freq"] = tuple(settings["train_freq"])
         network = settings["policy_kwargs"] = dict(settings.get("policy_kwargs", {}))
@@ -87,15 +103,16 @@ class SB3Contestant:
 
     @property
     def memory_size(self) -> int:
-        network = getattr(self.model, "q_net", self.model.policy)  # without DQN's target copy
-        return sum(weights.numel() for weights in network.parameters())
+        parameters = self.model.policy.named_parameters()
+        return sum(weights.numel() for name, weights in parameters if "_target." not in name)
 
     def compile(self) -> None:
         pass
 
     def snapshot(self) -> Callable[[], Policy]:
         normalizer = self.model.get_vec_normalize_env()  # which is pickled without its envs
-        return partial(_Trained, self.model.policy, normalizer, self.action_repeat)
+        space = self._envs[0].observation_space
+        return partial(_Trained, self.model.policy, normalizer, self.action_repeat, space)
 
     def train(self, checkpoints: Iterable[int], on_checkpoint: Callable[[int], None]) -> None:
         """One `learn`, paused after the first update that has seen each checkpoint's steps."""
@@ -121,6 +138,12 @@ class SB3Contestant:
                 reset_num_timesteps=self.steps_taken == 0,
             )
             report_due()
+
+
+def _without_tuples(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    """SB3 takes no Tuple of observations."""
+    is_tuple = isinstance(env.observation_space, gym.spaces.Tuple)
+    return gym.wrappers.FlattenObservation(env) if is_tuple else env
 
 
 def _linear_schedule(name: str, text: str) -> Callable[[float], float]:

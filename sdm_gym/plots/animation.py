@@ -2,39 +2,30 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 from PIL import Image
 
-from sdm_gym import replies
 from sdm_gym.files import replacing
+from sdm_gym.playing import Player, play
 
 _MOST_FPS = 30  # an env with finer steps is filmed at every few of them
 
 
 def film(
-    policy: Any, env: gym.Env[Any, Any], episodes: int = 1, seed: int | None = 0
+    policy: Player, env: gym.Env[Any, Any], episodes: int = 1, seed: int | None = 0
 ) -> tuple[Iterator[Any], float]:
     """The results of `env.render()`, made as they are asked for, and their rate a second."""
     steps_a_second = env.metadata.get("render_fps") or _MOST_FPS
     stride = max(1, math.floor(steps_a_second / _MOST_FPS + 0.5))
-    hold = getattr(policy, "action_repeat", 1)
 
     def frames() -> Iterator[Any]:
         for episode in range(episodes):
-            observation = replies.reset(env, None if episode else seed)
-            yield env.render()
-            for step in count(1):
-                if (step - 1) % hold == 0:
-                    action, _ = policy.predict(observation, deterministic=True)
-                observation, _, terminated, truncated, _ = replies.step(env, action)
-                if terminated or truncated or step % stride == 0:
+            for step, moment in enumerate(play(policy, env, None if episode else seed)):
+                if moment.is_last or step % stride == 0:
                     yield env.render()
-                if terminated or truncated:
-                    break
 
     return frames(), steps_a_second / stride
 

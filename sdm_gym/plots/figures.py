@@ -1,6 +1,7 @@
 """The two pictures of a run folder."""
 
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
@@ -27,24 +28,39 @@ def curve_figure(agent: Agent) -> Figure:
 def map_figure(agent: Agent, **view: Unpack[View]) -> Figure:
     """Value, greedy action, coverage and locations over one plane."""
     plane, figure = Plane(agent, **view), _titled(agent, height=6.4)
+    view["coordinates"] = plane.coordinates  # chosen once
     plots = (plot_value, plot_greedy_action, plot_coverage, plot_locations)
     grid = figure.subplots(2, 2, gridspec_kw={"wspace": 0.08, "hspace": 0.06})
     for plot, ax in zip(plots, grid.flat, strict=True):
         plot(agent, ax, **view)
-    held = [
-        f"{name} = {plane.origin[k]:.3g}".replace(" ", "\N{NO-BREAK SPACE}")
-        for k, name in enumerate(coordinate_names(agent))
-        if k not in plane.coordinates
-    ]
-    if held:
-        caption = textwrap.fill("Held at " + ", ".join(held), 120, max_lines=3, placeholder=" …")
+    if caption := _caption(plane):
         figure.supxlabel(caption, fontsize="small", parse_math=False)
     return figure
 
 
+def _caption(plane: Plane) -> str:
+    """What becomes of the coordinates that the axes do not show."""
+    names = dict(enumerate(coordinate_names(plane.agent)))
+    others = [k for k in names if k not in plane.coordinates]
+    moves = plane.slopes.any(axis=0)
+    kinds = {
+        "Following the axes: ": [names[k] for k in others if moves[k]],
+        "Held at ": [f"{names[k]} = {plane.origin[k]:.3g}" for k in others if not moves[k]],
+    }
+    text = ". ".join(
+        heading + ", ".join(each.replace(" ", "\N{NO-BREAK SPACE}") for each in entries)
+        for heading, entries in kinds.items()
+        if entries
+    )
+    return textwrap.fill(text, 120, max_lines=3, placeholder=" …")
+
+
 def save_figures(agent: Agent, folder: Path, kind: str = "png", **view: Unpack[View]) -> list[Path]:
     """Write `curve` and `map` into the folder, and return their paths."""
-    figures = {"curve": curve_figure(agent), "map": map_figure(agent, **view)}
+    return save({"curve": curve_figure(agent), "map": map_figure(agent, **view)}, folder, kind)
+
+
+def save(figures: Mapping[str, Figure], folder: Path, kind: str) -> list[Path]:
     for name, figure in figures.items():
         with replacing(folder / f"{name}.{kind}") as stream:
             figure.savefig(stream, format=kind, dpi=110)

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from sdm_gym.agents import Agent
-from sdm_gym.spaces import leaves
+from sdm_gym.playing import places
 
 _COORDINATES = {
     "MountainCar": ["position", "velocity"],
@@ -30,27 +30,34 @@ _ACTIONS = {
 
 def coordinate_names(agent: Agent) -> list[str]:
     """What the env's coordinates mean, or else where each lies in an observation."""
-    places = [
-        "observation" + "".join(f"[{key!r}]" for key in path) + (f"{list(index)}" if index else "")
-        for path, leaf in leaves(agent.observation_space)
-        for index in np.ndindex(leaf.shape)
-    ]
-    numbers = range(1, math.ceil(len(places) / 2))
+    return known_names(agent.env_id, places(agent.observation_space))
+
+
+def known_names(env_id: str | None, fallback: list[str]) -> list[str]:
+    numbers = range(1, math.ceil(len(fallback) / 2))
     hunters = [f"hunter {i} {part}" for i in numbers for part in ("distance", "angle (rad)")]
     links = [f"link {i} {part}" for i in numbers for part in ("angle (rad)", "spin (rad/s)")]
     any_size = {
         "HunterPrey": [*hunters, "hunters alive"],
         "SwimmerLink": ["x velocity", "y velocity", *links],
     }
-    return _known(agent, _COORDINATES | any_size, places)
+    return _known(env_id, _COORDINATES | any_size, fallback)
 
 
 def action_names(agent: Agent) -> list[str]:
     plain = [", ".join(f"{x:.3g}" for x in np.ravel(action)) for action in agent.actions]
-    return _known(agent, _ACTIONS, plain) if agent.actions.ndim == 1 else plain
+    return _known(agent.env_id, _ACTIONS, plain) if agent.actions.ndim == 1 else plain
 
 
-def _known(agent: Agent, table: dict[str, list[str]], fallback: list[str]) -> list[str]:
-    family = re.sub(r"Classic|Continuous|-v\d+$|\d", "", agent.env_id or "")
-    names = table.get(family, [])
+def has_ordered_names(agent: Agent) -> bool:
+    """Whether the actions are known to be levels of one force, though their space is Discrete."""
+    return _family(agent.env_id) in ("MountainCar", "Acrobot")
+
+
+def _family(env_id: str | None) -> str:
+    return re.sub(r"^.*:|Classic|Continuous|-v\d+$|\d", "", env_id or "")
+
+
+def _known(env_id: str | None, table: dict[str, list[str]], fallback: list[str]) -> list[str]:
+    names = table.get(_family(env_id), [])
     return names if len(names) == len(fallback) else fallback

@@ -4,10 +4,8 @@ import math
 from typing import Any, Unpack
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -18,7 +16,8 @@ from sdm_gym.colours import COLOURS
 from sdm_gym.learning.settings import PaperSDMSettings
 from sdm_gym.plots.labels import action_names
 from sdm_gym.plots.plane import Plane, View
-from sdm_gym.plots.style import axes_or_current, note, side_legend
+from sdm_gym.plots.slabs import draw_slabs
+from sdm_gym.plots.style import action_colours, axes_or_current, distinct_colours, note, side_legend
 
 _CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 _MOST_BOXES = 2000  # more would only blacken the picture
@@ -29,8 +28,21 @@ def plot_locations(agent: Agent, ax: Axes | None = None, **view: Unpack[View]) -
 
     A location that ignores one of the two coordinates is a tick on the other's axis. Colours tell
     radii apart or, for the paper's SDM, actions; one box of each colour is drawn in bold.
+    An actor's locations are bands: each is drawn as its middle line, and one bank is bold.
     """
     ax, plane = axes_or_current(ax), Plane(agent, **view)
+    count = (draw_slabs if agent._learner.is_actor else _draw_regions)(ax, plane)
+    if not count:
+        note(ax, "no location reaches this plane")
+    if plane.is_line:
+        ax.set_yticks([])
+    ax.set_ylim(plane.extent[2:])
+    share = "" if count == agent.memory_size else f" of {agent.memory_size:,}"
+    return plane.label(ax, f"Locations: {count:,}{share}")
+
+
+def _draw_regions(ax: Axes, plane: Plane) -> int:
+    agent = plane.agent
     everything = agent.locations()
     shown = _in_plane(everything, plane)
     centres, radii = (column[shown][:, plane.coordinates] for column in everything[:2])
@@ -39,14 +51,13 @@ def plot_locations(agent: Agent, ax: Axes | None = None, **view: Unpack[View]) -
     centres, radii = centres[boxed], radii[boxed]
     if isinstance(agent.settings, PaperSDMSettings):
         group, names, title = everything.bank[shown][boxed], action_names(agent), "memory of"
+        colours = action_colours(agent)
     else:
         (group, names), title = _group_by_radii(radii), "radii"
-    few = len(names) <= len(COLOURS)
-    colours = to_rgba_array(COLOURS) if few else colormaps["turbo"](np.linspace(0, 1, len(names)))
+        colours = distinct_colours(len(names))
     if plane.is_line:  # a row for each group
         centres = np.c_[centres, (group + 0.5) / max(1, len(names))]
         radii = np.c_[radii, np.full(len(radii), 0.3 / max(1, len(names)))]
-        ax.set_yticks([])
 
     _draw_boxes(ax, centres, radii, group, colours)
     if shown.any():
@@ -54,18 +65,16 @@ def plot_locations(agent: Agent, ax: Axes | None = None, **view: Unpack[View]) -
         side_legend(
             ax, [*(Patch(color=colours[i], label=names[i]) for i in listed), *handles], title
         )
-    else:
-        note(ax, "no location reaches this plane")
-    ax.set_ylim(plane.extent[2:])
-    share = "" if shown.all() else f" of {len(shown):,}"
-    return plane.label(ax, f"Locations: {shown.sum():,}{share}")
+    return int(shown.sum())
 
 
 def _in_plane(locations: Locations, plane: Plane) -> Flags:
-    """Those that see a coordinate of the plane, and reach it along all the others."""
-    gaps = np.abs(locations.addresses - plane.geometry.wrapped(plane.origin))
+    """Those that see a coordinate of the plane, and reach some state that it shows."""
+    low, high = ([ticks[end] for ticks in plane.ticks] for end in (0, -1))
+    nearest = plane.states_at(locations.addresses[:, plane.coordinates].clip(low, high))
+    gaps = np.abs(locations.addresses - nearest)
+    gaps = np.where(plane.geometry.angular, gaps % math.tau, gaps)
     gaps = np.where(plane.geometry.angular, np.minimum(gaps, math.tau - gaps), gaps)
-    gaps[:, plane.coordinates] = 0
     sees = np.isfinite(locations.radii[:, plane.coordinates]).any(axis=1)
     return np.asarray(sees & (gaps < locations.radii).all(axis=1))
 

@@ -87,6 +87,48 @@ def test_an_env_without_a_time_limit_is_cut_short_with_a_warning():
         assert evaluate(Rule(lambda x: x[:, 0] > 0), "Unlimited-v0", episodes=1) == [1000]
 
 
+class Picky(gym.Env):
+    """Allows one action, which changes with every step, and pays 1 for it."""
+
+    observation_space = gym.spaces.Box(0, 1, (1,))
+
+    def __init__(self, space, convention):
+        self.action_space, self.convention = space, convention
+        if convention == "method":
+            self.action_masks = lambda: self.mask
+
+    def reset(self, *, seed=None, options=None):
+        self.action_space.seed(seed)
+        return self.ask()
+
+    def ask(self):
+        self.allowed = self.action_space.sample()
+        counts = getattr(self.action_space, "nvec", None)
+        if counts is None:
+            counts = [2, 2] if self.action_space.shape else [self.action_space.n]
+        parts = zip(counts, np.ravel(self.allowed), strict=True)
+        self.mask = np.hstack([np.arange(count) == value for count, value in parts])
+        return np.float32([0]), {"action_mask": self.mask} if self.convention == "info" else {}
+
+    def step(self, action):
+        reward = float(np.array_equal(action, self.allowed))
+        observation, info = self.ask()
+        return observation, reward, False, False, info
+
+
+gym.register("Picky-v0", Picky, max_episode_steps=10)
+
+
+@pytest.mark.parametrize("convention", ["info", "method"])
+@pytest.mark.parametrize(
+    "space", [gym.spaces.Discrete(4), gym.spaces.MultiDiscrete([2, 3]), gym.spaces.MultiBinary(2)]
+)
+def test_policies_that_take_masks_are_given_them(space, convention):
+    kwargs = {"space": space, "convention": convention}
+    policy = RandomPolicy(gym.make("Picky-v0", **kwargs))
+    assert evaluate(policy, "Picky-v0", kwargs, episodes=3).tolist() == [10, 10, 10]
+
+
 def test_the_random_policy_serves_tuple_observations():
     policy = RandomPolicy(gym.make("Blackjack-v1"))
     returns = evaluate(policy, "Blackjack-v1", {"max_episode_steps": 20}, episodes=300)

@@ -81,6 +81,13 @@ def test_the_overview_draws_medians_against_seconds():
     assert second.get_title() == "B"
 
 
+def test_a_hopeless_fixed_policy_is_named_and_does_not_flatten_the_curves():
+    curves = {"A": {"ours": (1, [[4, 6, 8]] * 3), "random": (0, [[-900] * 3] * 3)}}
+    ax = figures.overview_figure(made_up(curves, agents={"random": {}})).axes[0]
+    assert -10 < ax.get_ylim()[0] < 4 < 8 < ax.get_ylim()[1] < 10
+    assert ax.texts[0].get_text().startswith("random: -900")
+
+
 def test_users_text_stays_text():
     task, agent = "=1+1<script>alert(1)</script>", '_@"><img src=x onerror=y>$\\oops$'
     curves = {task: {agent: (1, [LATE] * 3), "-ours": (1, [EARLY] * 3)}}

@@ -1,18 +1,21 @@
+from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium as gym
+import numpy as np
 import pytest
 import torch
 import yaml
-from stable_baselines3 import DQN, PPO
+from stable_baselines3 import DQN, PPO, SAC, TD3
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecNormalize
 from toy_envs import COUNTDOWN, SOLO
 
 from sdm_gym.experiments import Experiment
-from sdm_gym.experiments.contestants import check_settings, make_contestant
+from sdm_gym.experiments.contestants import OWN_AGENTS, SB3_AGENTS, check_settings, make_contestant
 from sdm_gym.experiments.execution import execute
 from sdm_gym.experiments.presets import packaged, with_presets
 from sdm_gym.experiments.sb3 import HoldActions
@@ -24,19 +27,20 @@ def run_of(env, agent, steps, checkpoints, **settings):
     return next(Experiment.parse(data).entries()).runs[0]
 
 
-@pytest.mark.parametrize("agent", ["dqn", "ppo", "a2c"])
+@pytest.mark.parametrize("agent", ["dqn", "ppo", "a2c", "sac", "td3"])
 def test_our_copy_of_the_zoos_settings_is_true_to_the_zoo(agent):
     # Found without importing it, which would replace Gymnasium's TimeLimit for later tests.
     path = Path(find_spec("rl_zoo3").origin).with_name("hyperparams") / f"{agent}.yml"
     zoo = yaml.safe_load(path.read_text())
     names = {"nn": SimpleNamespace(ReLU="ReLU", Tanh="Tanh")}
-    assert {"CartPole-v1", "MountainCar-v0", "Acrobot-v1"} < packaged("zoo")[agent].keys()
+    usual = {"Pendulum-v1", "default"} if agent in ("sac", "td3") else {"CartPole-v1", "Acrobot-v1"}
+    assert usual < packaged("zoo")[agent].keys()
     for env in packaged("zoo")[agent]:
         theirs = {k: eval(v, names) if "dict(" in str(v) else v for k, v in zoo[env].items()}
         assert with_presets(agent, env, {}, {}) | {"policy": "MlpPolicy"} == theirs
 
 
-@pytest.mark.parametrize("agent", ["dqn", "ppo", "a2c", "sdm", "cmac", "paper", "cmac-paper"])
+@pytest.mark.parametrize("agent", SB3_AGENTS + OWN_AGENTS)
 def test_packaged_settings_and_search_spaces_name_real_settings(agent):
     presets = [packaged(name).get(agent, {}).values() for name in ("paper", "zoo", "tuned")]
     for settings in [*(table for tables in presets for table in tables), packaged("search")[agent]]:
@@ -90,6 +94,32 @@ def test_tests_along_the_way_leave_the_weights_of_a_plain_learn(
     torch.testing.assert_close(
         contestant.model.policy.state_dict(), plain().policy.state_dict(), rtol=0, atol=0
     )
+
+
+SMALL = {"policy_kwargs": {"net_arch": [8]}, "learning_starts": 20, "batch_size": 8}
+
+
+@pytest.mark.parametrize(
+    ("agent", "kind", "keywords", "weights"),
+    [  # an actor and two critics, of 8 hidden units each
+        ("sac", SAC, {}, (3 * 8 + 2 * 9) + 2 * (4 * 8 + 9)),
+        ("td3", TD3, {"action_noise": NormalActionNoise(np.zeros(1), np.full(1, 0.1))}, 33 + 82),
+    ],
+)
+def test_sac_and_td3_learn_as_the_zoo_would_have_them(agent, kind, keywords, weights):
+    env = "plants:Servo-v0"
+    contestant = make_contestant(run_of(env, agent, 40, [], **SMALL), lambda: gym.make(env))
+    contestant.train([30, 40], lambda steps: None)
+    plain = kind("MlpPolicy", gym.make(env), seed=3, **deepcopy(SMALL), **keywords).learn(40)
+    ours, theirs = (each.policy.state_dict() for each in (contestant.model, plain))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+    assert contestant.memory_size == weights
+
+
+def test_sb3_is_given_a_tuple_of_observations_flat():
+    result = execute(run_of("Blackjack-v1", "dqn", 20, [], learning_starts=5))
+    assert -1 <= result.checkpoints[-1].mean_return <= 1
+    assert result.episode.names == ["observation[0]", "observation[1]", "observation[2]"]
 
 
 def test_a_held_action_sums_rewards_and_stops_with_the_episode():

@@ -14,7 +14,7 @@ from sdm_gym.agents.sdm import SDMSarsa
 from sdm_gym.arrays import Floats
 from sdm_gym.envs.heuristic import HeuristicSwimmer
 from sdm_gym.experiments.contestants import learn_through
-from sdm_gym.experiments.evaluation import Policy, evaluate
+from sdm_gym.experiments.evaluation import evaluate
 from sdm_gym.experiments.fingerprint import digest, fingerprint
 from sdm_gym.experiments.records import Run
 from sdm_gym.experiments.reproduce.measurements import Measurements, Series, load, save
@@ -23,6 +23,7 @@ from sdm_gym.experiments.results import Comparison
 from sdm_gym.experiments.run_folder import RunFolder, file_name
 from sdm_gym.learning.designs import Design, design
 from sdm_gym.learning.settings import PaperSDMSettings
+from sdm_gym.playing import Policy
 
 Probe = Callable[[Run], Series]
 MAPPED_MOVES = 3_000
