@@ -13,6 +13,7 @@ import numpy as np
 from sdm_gym import __version__, checks
 from sdm_gym.agents.adjustable import Adjustable
 from sdm_gym.agents.exporting import Exporting
+from sdm_gym.agents.from_logs import FromLogs
 from sdm_gym.agents.log import Log
 from sdm_gym.agents.predictor import Predictor
 from sdm_gym.agents.rollout.callbacks import Callbacks
@@ -45,7 +46,7 @@ class _WarnsOnAgents(classmethod):  # type: ignore[type-arg]
         return load if agent is None else warn_and_load
 
 
-class Agent(Predictor, Adjustable, Exporting):
+class Agent(FromLogs, Predictor, Adjustable, Exporting):
     """An agent that learns. All but `env` is optional, and goes by name.
 
     Args:

@@ -69,6 +69,10 @@ class Constants(NamedTuple):
     epsilon: Share = 0.05
     roams: bool = True  # dithering rarely finds a distant goal
     longest_roam: Factor = 64.0  # for which a roaming action is held
+    # Logs
+    tether: Amount = 0.7  # the penalty on actions that a log seldom took
+    tether_softness: Amount = 0.1  # of the local noise, how near the best an action pays it too
+    logged_shared: Share = 0.85  # as `shared`: no later try will correct an action left behind
     # Certainty
     first_judged: Amount = 5_000.0  # fewer steps have no close neighbours
     half_certain: Factor = 10_000.0  # it rises slowly: the guards speed up early learning

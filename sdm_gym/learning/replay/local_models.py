@@ -99,6 +99,23 @@ def write_terms(models: LocalModels, values: Floats, features: Features) -> None
             put(vector_at(values, row, column) + term["weight"] * change, values, row, column)
 
 
+@subroutine
+def favour(models: LocalModels, action: int, amount: float, softness: float) -> None:
+    """Add to `changes` a move of value to this action, from those last read as about the best.
+
+    This is the penalty of conservative Q-learning (Kumar and others, 2020). TD errors undo
+    it as often as an action is taken, so only the rare ones stay down.
+    """
+    live, best, total = models.live, -math.inf, 0.0
+    for other in range(models.n_actions):
+        best = max(best, live[other])
+    for other in range(models.n_actions):
+        total += math.exp((live[other] - best) / (softness + 1e-300))
+    for other in range(models.n_actions):
+        share = math.exp((live[other] - best) / (softness + 1e-300)) / total
+        models.changes[other] += amount * ((other == action) - share)
+
+
 @helper
 def read_noise(values: Floats, features: Features) -> float:
     noise = 0.0

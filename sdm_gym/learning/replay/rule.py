@@ -11,7 +11,7 @@ import numpy as np
 
 from sdm_gym._jit import helper, subroutine
 from sdm_gym.approximators.banks import Banks
-from sdm_gym.approximators.store import Approximator, Features, activate_apart, settle
+from sdm_gym.approximators.store import Approximator, Features, Store, activate_apart, settle
 from sdm_gym.arrays import Floats, Records, signed
 from sdm_gym.learning import discount
 from sdm_gym.learning.constants import Constants
@@ -23,6 +23,7 @@ from sdm_gym.learning.replay.exploration import roam
 from sdm_gym.learning.replay.local_models import (
     LocalModels,
     average,
+    favour,
     read_noise,
     read_terms,
     shrink,
@@ -50,6 +51,7 @@ TALLY = np.dtype(
         ("mean_level", "f8"),  # what the locations' running means are relative to
         ("best_rate", "f8"),  # the greatest reward for a step
         ("ends", "i8"),  # 1 once an episode has terminated
+        ("logged", "i8"),  # the rows before this one came from a log
         # Reviews set the rest.
         ("informed", "i8"),  # 1 once the state is known to make a difference to the return
         ("table", "i8"),  # not 0 while each state has one location: nothing may bias its values
@@ -136,7 +138,7 @@ class Replay(NamedTuple):
         read_terms(self.models, approximator, buffer.states[slot], work.there)
         q, before = self.models.live[: self.n_actions], buffer.steps[slot]["action"]
         forbid(q, buffer.forbidden[slot])
-        if c.roams and not self.tally[0]["informed"]:
+        if c.roams and not (self.tally[0]["informed"] or _holds_a_log(self)):
             return roam(q, signed(before), state, epsilon, work.rng, c)
         return epsilon_greedy(q, epsilon, work.rng)
 
@@ -239,7 +241,8 @@ def _replay(
             forbid(chooser, buffer.forbidden[slot])
             worth = min(live[greedy(chooser)], ceiling)
             if action != NO_ACTION:
-                target = taken + _learn(rule, values, work, action, target - taken, noise, norm)
+                error, tether = target - taken, _tether(rule, approximator.store, serial)
+                target = taken + _learn(rule, values, work, action, error, noise, norm, tether)
                 # In a table a return stops at an exploring action, which would bias it.
                 if not rule.tally[0]["table"] or taken >= worth:
                     trace_decay = rule.trace_decay * trust(rule, noise) ** c.trace_trust_power
@@ -257,6 +260,7 @@ def _learn(
     error: float,
     noise: float,
     norm: float,
+    tether: float,
 ) -> float:
     """Learn from a TD error, and return it as it was taken."""
     tally, c = rule.tally[0], rule.constants
@@ -272,7 +276,8 @@ def _learn(
     if not tally["table"]:  # there states have nothing in common
         error = _insured(rule.accidents[action], error, c.accident * expected, c)
     change = _step_size(rule, work) * trust(rule, noise) * error / norm
-    shared, alike = 0.0 if tally["table"] else c.shared, rule.models.changes
+    shared = 0.0 if tally["table"] else c.logged_shared if tether else c.shared
+    alike = rule.models.changes
     for other in range(rule.n_actions):
         alike[other] = 1.0
     for axis in range(len(rule.places)):
@@ -281,8 +286,28 @@ def _learn(
             alike[other] *= max(0.0, 1 - abs(places[other] - places[action]))
     for other in range(rule.n_actions):
         rule.models.changes[other] = change * (shared + (1 - shared) * alike[other])
+    if tether:
+        step = _step_size(rule, work) * trust(rule, noise) / norm
+        favour(rule.models, action, step * tether * expected, c.tether_softness * expected)
     write_terms(rule.models, values, work.here)
     return error
+
+
+@helper
+def _holds_a_log(rule: Replay) -> bool:
+    return bool(rule.tally[0]["logged"] > oldest(rule.buffer))
+
+
+@helper
+def _tether(rule: Replay, store: Store, serial: int) -> float:
+    """The doubt cast on actions that a logged row did not take, in units of the local noise.
+
+    It follows the error of a fit of that many locations to that many rows.
+    """
+    if serial >= rule.tally[0]["logged"]:
+        return 0.0
+    stored = rule.buffer.recorded[0] - oldest(rule.buffer)
+    return rule.constants.tether * math.sqrt(store.counts[0]["size"] / stored)
 
 
 @helper
@@ -312,6 +337,8 @@ def _shrink_rate(rule: Replay, work: Workspace) -> float:
     stored = c.shortest_pass + rule.buffer.recorded[0] - oldest(rule.buffer)
     passes = (1 + rule.replay_ratio) * c.shrink_every / stored
     penalty = c.shrinkage * (1 - rule.tally[0]["certainty"])
+    if _holds_a_log(rule):  # it would lift what the tether holds down
+        penalty *= max(0, rule.buffer.recorded[0] - rule.tally[0]["logged"]) / stored
     return float(min(1.0, penalty * _step_size(rule, work) * passes))
 
 

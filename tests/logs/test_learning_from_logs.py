@@ -1,0 +1,133 @@
+import io
+
+import gymnasium as gym
+import minari
+import numpy as np
+import pandas as pd
+import pytest
+from from_logs import TASKS, noisy, record, score
+from gymnasium.spaces import Box, Discrete
+from minari.data_collector import EpisodeBuffer
+from pitfalls import Trolley
+
+from sdm_gym import SDMSarsa
+from sdm_gym.learning.constants import DEFAULTS
+from sdm_gym.learning.offline import scatter
+
+
+def greedy(agent):
+    return lambda observations: agent.predict(observations, deterministic=True)[0]
+
+
+def logged_return(log):
+    return log["rewards"].sum() / (log["terminals"] | log["timeouts"]).sum()
+
+
+class Dial(gym.Env):
+    """Only its spaces are used."""
+
+    observation_space, action_space = Box(-1, 1, (1,), np.float64), Discrete(3)
+
+
+@pytest.mark.parametrize(("task", "good"), [("Servo-v0", -5), ("CartPole-v1", 400)])
+def test_it_beats_the_logged_controller_and_goes_on_live_after_a_save(task, good):
+    log = record(task, *TASKS[task], seed=7, rows=10_000)
+    SDMSarsa(task, seed=7).learn_from(log).save(file := io.BytesIO())
+    agent = SDMSarsa.load(io.BytesIO(file.getvalue()), env=task)
+    assert score(task, greedy(agent), 10) > good > logged_return(log)
+    assert not len(agent.history["steps"])
+    agent.learn(2000)
+    assert np.mean([episode["r"] for episode in agent.ep_info_buffer]) > logged_return(log)
+
+
+def test_it_takes_no_action_that_the_log_never_took():
+    """All rewards are below the 0 that an untried action starts from."""
+    x = np.random.default_rng(0).uniform(-1, 1, 3000)
+    log = {"obs": x, "action": 2 * (x > 0), "reward": -5 - x**2, "terminated": np.ones(3000)}
+    agent = SDMSarsa(Dial(), seed=0).learn_from(log)
+    assert greedy(agent)(np.array([[-0.9], [-0.4], [0.4], [0.9]])).tolist() == [0, 0, 2, 2]
+
+
+def test_an_actor_stays_by_a_controller_that_never_varied():
+    controller = TASKS["Servo-v0"][0]
+    log = record("Servo-v0", controller, 0.0, seed=0, rows=5000)
+    agent = SDMSarsa("Servo-v0", seed=0, replay_ratio=2).learn_from(log)
+    assert np.abs(greedy(agent)(log["observations"]) - log["actions"]).mean() < 0.2  # of 10 N
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.05, 0.4])
+def test_the_scatter_is_the_noise_on_a_bent_law(noise):
+    draw = np.random.default_rng(0)
+    states = draw.normal(size=(5000, 2)) * [1e-3, 1e4]
+    law = np.clip(1e3 * states[:, :1] - 1e-4 * states[:, 1:], -1, 1)
+    assert scatter(states, draw.normal(law, noise)) == pytest.approx(noise, rel=0.25, abs=1e-6)
+
+
+def test_the_first_rows_count_in_a_log_that_outgrows_the_buffer(monkeypatch):
+    monkeypatch.setattr(SDMSarsa, "CONSTANTS", DEFAULTS._replace(capacity=8000))
+    draw = np.random.default_rng(0)
+    x, actions = np.linspace(-1, 1, 40_000), draw.integers(3, size=40_000)
+    rewards = actions == np.where(x < -0.5, 1, 2)
+    log = {"obs": x, "action": actions, "reward": rewards, "terminated": np.ones(len(x))}
+    agent = SDMSarsa(Dial(), seed=0, replay_ratio=2).learn_from(log)
+    assert greedy(agent)(np.array([[-0.9], [-0.7], [0.0], [0.9]])).tolist() == [1, 1, 2, 2]
+    assert (agent.num_timesteps, agent.replay_ratio) == (40_000, 2)
+
+
+@pytest.mark.parametrize("logged_hold", [1, 10])
+def test_it_holds_an_action_no_longer_than_the_log_did(logged_hold):
+    env, rows, draw = Trolley(hertz=500), [], np.random.default_rng(0)
+    for episode in range(8):
+        x, _ = env.reset(seed=episode)
+        for action in np.repeat(draw.integers(3, size=env.length // logged_hold), logged_hold):
+            rows.append({"obs": x, "action": action, "episode": episode})
+            x, rows[-1]["reward"], *_ = env.step(action)
+    agent = SDMSarsa(env, seed=0, replay_ratio=0).learn_from(pd.DataFrame(rows))
+    assert agent.action_repeat == 1 if logged_hold == 1 else 3 <= agent.action_repeat <= 15
+    assert agent.horizon > 300
+
+
+def test_a_forbidden_action_is_not_in_the_bootstrap():
+    """From 0 all steps lead to 1, where action 2 pays well but is then forbidden."""
+    Cells = type("Cells", (Dial,), {"observation_space": Discrete(2)})
+    pair = [(0, 0, 0.0, 0, [1, 1, 1]), (1, 0, 1.0, 1, [1, 1, 0])]
+    rows = [*pair, (1, 2, 9.0, 1, [1, 1, 1])] * 700
+    frame = pd.DataFrame(rows, columns=["obs", "action", "reward", "terminated", "action_mask"])
+    agent = SDMSarsa(Cells(), seed=0, gamma=0.9).learn_from(frame)
+    assert agent.q_values(0)[0] == pytest.approx(0.9, abs=0.1)
+
+
+def test_a_bad_log_leaves_the_agent_as_it_was():
+    agent = SDMSarsa(Dial(), seed=0)
+    log = {"obs": [0.0] * 5000, "action": [0] * 4998 + [3, 0], "reward": [0] * 5000}
+    with pytest.raises(ValueError, match="row 4998"):
+        agent.learn_from(log)
+    assert (agent.num_timesteps, agent.memory_size) == (0, 0)
+    with pytest.raises(TypeError, match="default agents"):
+        SDMSarsa.paper(Dial()).learn_from(log)
+    with pytest.warns(UserWarning, match="9 steps are too few"):
+        agent.learn_from({name: column[:10] for name, column in log.items()})
+
+
+@pytest.mark.filterwarnings("ignore:.*is set to None")
+def test_a_minari_dataset_gives_the_model_that_its_table_gives(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env, episodes, rows = gym.make("CartPole-v1", max_episode_steps=60), [], []
+    control = noisy(*TASKS["CartPole-v1"], env.action_space, 0)
+    for number in range(12):
+        states, steps = [env.reset(seed=number)[0]], []
+        while not (steps and any(steps[-1][2:])):
+            x, *outcome, _ = env.step(action := control(states[-1]))
+            states.append(x), steps.append((action, *outcome))
+        episodes.append(
+            EpisodeBuffer(number, None, None, states, *map(list, zip(*steps, strict=True)))
+        )
+        rows += [(number, x, *step[:3]) for x, step in zip(states, [*steps, [0] * 3], strict=True)]
+    minari.create_dataset_from_buffers("lean-v0", episodes, env, data_format="arrow")
+    frame = pd.DataFrame(rows, columns=["episode", "obs", "action", "reward", "terminated"])
+    logs = minari.load_dataset("lean-v0"), frame
+    ours, theirs = (SDMSarsa(env, seed=0).learn_from(log) for log in logs)
+    assert ours.num_timesteps == sum(map(len, episodes))
+    assert np.array_equal(ours.q_values(states), theirs.q_values(states))
+    with pytest.raises(ValueError, match="observation space"):
+        SDMSarsa(Dial()).learn_from(logs[0])
