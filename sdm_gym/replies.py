@@ -105,7 +105,8 @@ def masks(env: Any, infos: Any) -> list[Any] | None:
 def masks_in(infos: Any, n_envs: int) -> list[Any] | None:
     """The masks in a vector env's infos, with None for a lane that has none."""
     if isinstance(infos, dict):
-        infos = [_info_of(infos, lane) for lane in range(n_envs * (MASK in infos))]
+        own = {key: infos[key] for key in (MASK, f"_{MASK}") if key in infos}  # not a final info's
+        infos = [_info_of(own, lane) for lane in range(n_envs if own else 0)]
     found = [info.get(MASK) for info in infos]
     return found if any(each is not None for each in found) else None
 
@@ -119,6 +120,15 @@ class VectorStep(NamedTuple):
     infos: Any
     finals: dict[int, Info]  # of the envs that ended: "terminal_observation", "TimeLimit.truncated"
     restarted: bool  # else those envs spend their next step on a reset
+    starts: Any = None  # the infos of a reset that `infos` leaves out
+
+    def masks(self) -> list[Any] | None:
+        """Those in the infos that go with `observations`."""
+        found = masks_in(self.infos, len(self.dones))
+        if found and self.starts is not None and self.finals:
+            fresh = masks_in(self.starts, len(found)) or [None] * len(found)
+            found = [(fresh if done else found)[lane] for lane, done in enumerate(self.dones)]
+        return found
 
     def all_infos(self) -> list[Info]:
         if isinstance(self.infos, list) and not self.finals:
@@ -127,9 +137,13 @@ class VectorStep(NamedTuple):
         return [self.finals[i] if i in self.finals else _info_of(self.infos, i) for i in lanes]
 
 
-def reset_vec_env(env: Any) -> Any:
+def _reset_infos(env: Any) -> Any:
+    return getattr(env.unwrapped, "reset_infos", [])
+
+
+def reset_vec_env(env: Any) -> tuple[Any, Any]:
     try:
-        return env.reset()
+        return env.reset(), _reset_infos(env)
     except (TypeError, ValueError) as error:
         _blame_old_api(error, "reset")
         raise
@@ -143,13 +157,14 @@ def step_vec_env(env: Any, actions: Any) -> VectorStep:
         _blame_old_api(error, "step")
         raise
     finals = {lane: infos[lane] for lane in np.flatnonzero(dones).tolist()}
-    return VectorStep(observations, rewards(paid, env.num_envs), dones, infos, finals, True)
+    paid, starts = rewards(paid, env.num_envs), _reset_infos(env) if finals else None
+    return VectorStep(observations, paid, dones, infos, finals, True, starts)
 
 
 def step_vector(env: Any, actions: Any, always_restart: bool = False) -> VectorStep:
     """Step a Gymnasium vector env. `always_restart` saves the step that a reset would take."""
     observations, paid, terminated, truncated, infos = step(env, actions, env.num_envs)
-    dones, restarted = terminated | truncated, True
+    dones, restarted, starts = terminated | truncated, True, None
     finals = {lane: _info_of(infos, lane) for lane in np.flatnonzero(dones).tolist()}
     for lane, info in finals.items():
         info["TimeLimit.truncated"] = not terminated[lane]
@@ -165,8 +180,8 @@ def step_vector(env: Any, actions: Any, always_restart: bool = False) -> VectorS
         can_restart = isinstance(env, SyncVectorEnv | AsyncVectorEnv)
         restarted = mode is AutoresetMode.DISABLED or (always_restart and can_restart)
         if restarted:
-            observations = reset(env, options={"reset_mask": dones})
-    return VectorStep(observations, paid, dones, infos, finals, restarted)
+            observations, starts = reset_with_info(env, options={"reset_mask": dones})
+    return VectorStep(observations, paid, dones, infos, finals, restarted, starts)
 
 
 def _info_of(infos: Any, lane: int) -> Info:

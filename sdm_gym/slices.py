@@ -65,6 +65,12 @@ def by_rows(function: Callable[..., Any], *arrays: NDArray[Any], cost: int = 0) 
     return result
 
 
+def copy(source: NDArray[Any], target: NDArray[Any]) -> Job[None]:
+    """`target[: len(source)] = source`."""
+    width = max(1, math.prod(source.shape[1:]))
+    return in_parts(lambda part: np.copyto(target[part], source[part]), len(source), width)
+
+
 def column_means(rows: Floats) -> Job[Floats]:
     """`rows.mean(axis=0)`."""
     total, step = rows[:0], max(1, SLICE // max(1, rows.shape[1]))
@@ -90,17 +96,19 @@ def distinct(values: Ints) -> Job[tuple[Ints, Ints]]:
     return ordered, (yield from by_rows(ordered.searchsorted, values, cost=8))
 
 
-def shuffle(values: Ints, draw: np.random.Generator) -> Job[None]:
-    """`draw.shuffle(values)`."""
-    last = len(values) - 1
+def shuffled(given: Ints, draw: np.random.Generator) -> Job[Ints]:
+    """`draw.permutation(given)`."""
+    values, last = np.empty_like(given), len(given) - 1
+    yield from copy(given, values)
     while last > 0:
         words = draw.integers(2**32, size=min(last, SLICE // 2), dtype=np.uint32)
-        last = swap_down(values, last, words)
+        last = _swap_down(values, last, words)
         yield _CALLS + 2 * len(words)
+    return values
 
 
 @kernel
-def swap_down(values: Ints, last: int, words: Rows) -> int:
+def _swap_down(values: Ints, last: int, words: Rows) -> int:
     """Fisher and Yates's swaps, from `last` down. A word that is out of range makes none."""
     mask = 2**32 - 1
     for word in words:

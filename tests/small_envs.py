@@ -101,3 +101,40 @@ def greedy_return(agent, env, episodes=10):
             observation, reward, terminated, truncated, _ = env.step(action)
             total, done = total + reward, terminated or truncated
     return total / episodes
+
+
+def tick(agent, env, steps, observation=None, idle=False):
+    """The user's own loop. Given back its last observation, it goes on from there."""
+    if observation is None:
+        observation = env.reset(seed=0)[0]
+    for _ in range(steps):
+        action = agent.act(observation)
+        agent.maintain(np.inf if idle else 0)
+        observation, reward, terminated, truncated, _ = env.step(action)
+        agent.observe(observation, reward, terminated, truncated)
+        agent.maintain(np.inf if idle else 0)
+        if terminated or truncated:
+            observation = env.reset()[0]
+    return observation
+
+
+def spaces_of(env):
+    return {"observation_space": env.observation_space, "action_space": env.action_space}
+
+
+class Tape(gym.Wrapper):
+    """Notes each step: the observation, the action, and the five values that followed."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.steps = []
+
+    def reset(self, **arguments):
+        self.last, self.info = self.env.reset(**arguments)
+        return self.last, self.info
+
+    def step(self, action):
+        reply = self.env.step(action)
+        self.steps.append((self.last, self.info, action, *reply))
+        self.last, self.info = reply[0], reply[4]
+        return reply

@@ -10,8 +10,7 @@ from sdm_gym.slices import SLICE, finish
 @pytest.mark.parametrize("count", [0, 1, 2, 257, 50_000])
 def test_a_shuffle_is_numpys_and_leaves_the_same_generator(count):
     ours, theirs, values = np.random.default_rng(3), np.random.default_rng(3), np.arange(count)
-    finish(slices.shuffle(values, ours))
-    assert np.array_equal(values, theirs.permutation(count))
+    assert np.array_equal(finish(slices.shuffled(values, ours)), theirs.permutation(count))
     assert ours.bit_generator.state == theirs.bit_generator.state
 
 

@@ -162,7 +162,8 @@ def _kind(value: Any) -> Any:
     if type(value) in (int, float, bool):
         return type(value)
     if type(value) is np.ndarray:
-        return value.dtype, value.ndim, value.flags.num
+        layout = "C" if value.flags.c_contiguous else "F" if value.flags.f_contiguous else "A"
+        return value.dtype, value.ndim, layout, value.flags.writeable, value.flags.aligned
     return (type(value), *map(_kind, value)) if isinstance(value, tuple) else numba.typeof(value)
 
 

@@ -3,7 +3,8 @@
 import io
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
@@ -12,15 +13,18 @@ import numpy as np
 
 from sdm_gym import __version__, checks
 from sdm_gym.agents.adjustable import Adjustable
+from sdm_gym.agents.baseline import Baseline, saved_baseline
 from sdm_gym.agents.exporting import Exporting
 from sdm_gym.agents.from_logs import FromLogs
 from sdm_gym.agents.log import Log
-from sdm_gym.agents.predictor import Predictor
-from sdm_gym.agents.rollout.callbacks import Callbacks
+from sdm_gym.agents.making import make_learner
+from sdm_gym.agents.masks import Masks
+from sdm_gym.agents.own_loop import OwnLoop
+from sdm_gym.agents.rollout.callbacks import Callbacks, noting_resets
 from sdm_gym.agents.rollout.driver import Driver
 from sdm_gym.agents.rollout.training import Training
 from sdm_gym.agents.rollout.worlds import spaces_of
-from sdm_gym.agents.rollout.wrappers import declared, layers
+from sdm_gym.agents.rollout.wrappers import layers
 from sdm_gym.agents.saving import contents, model_file
 from sdm_gym.agents.saving.model_file import File
 from sdm_gym.learning.constants import DEFAULTS
@@ -29,7 +33,6 @@ from sdm_gym.learning.settings import Settings
 from sdm_gym.spaces import check_same
 
 _OPTIONS = ("seed", "verbose", "tensorboard_log", "stats_window_size")
-_IGNORED = ("policy", "device")
 
 
 class _WarnsOnAgents(classmethod):  # type: ignore[type-arg]
@@ -46,11 +49,17 @@ class _WarnsOnAgents(classmethod):  # type: ignore[type-arg]
         return load if agent is None else warn_and_load
 
 
-class Agent(FromLogs, Predictor, Adjustable, Exporting):
-    """An agent that learns. All but `env` is optional, and goes by name.
+class Agent(FromLogs, OwnLoop, Adjustable, Exporting):
+    """An agent that learns. It takes an env or two spaces. All but `env` goes by name.
 
     Args:
         env: An id, a Gymnasium env or vector env, or an SB3 VecEnv.
+        observation_space, action_space: In place of an env, for `act` and `observe`.
+        baseline: A controller to start from: a function from an observation to an action. It is
+            called once for each step, and its `reset`, if it has one, as each episode starts.
+        max_correction: The most that the agent may add to the baseline's action, in its units; one
+            number, or one for each axis. For a Box, None is a tenth of the range. For discrete
+            actions, None lets the agent take any in place of the baseline's.
         seed: Seeds the agent and the env.
         verbose: 1 prints statistics while learning.
         tensorboard_log: A folder for TensorBoard's files.
@@ -83,25 +92,26 @@ class Agent(FromLogs, Predictor, Adjustable, Exporting):
                 f"{name} has no policy network, and takes settings by name: {name}(env, seed=0)"
             )
         env = gym.make(env) if isinstance(env, str) else env
-        spaces = spaces_of(env)
         options = {name: keywords.pop(name) for name in _OPTIONS if name in keywords}
-        suggested = {name: declared(env, name) for name in kind.DECLARED}
-        given = {name: value for name, value in suggested.items() if value is not None} | keywords
-        settings = kind.from_keywords({name: given[name] for name in given if name not in _IGNORED})
         seed = checks.seed(options.get("seed"))
-        self._set_up(Learner(*spaces, settings, seed, self.CONSTANTS), **options)
-        self._learner.prefill()
-        self.set_env(env)
+        self._set_up(*make_learner(kind, env, keywords, seed, self.CONSTANTS), **options)
+        if env is None:
+            self.compile()  # a loop that ticks cannot wait for that
+        else:
+            self.set_env(env)
 
     def _set_up(
         self,
         learner: Learner,
+        baseline: Baseline | None,
         seed: int | None = None,
         verbose: int = 0,
         tensorboard_log: Any = None,
         stats_window_size: int = 100,
     ) -> None:
-        self._learner, self._driver, self._log = learner, Driver(learner), Log(stats_window_size)
+        self._learner, self._baseline, self._log = learner, baseline, Log(stats_window_size)
+        self._driver = Driver(learner, baseline)
+        self._masks = Masks(learner, baseline)
         self._seed_predictions(seed)
         self.verbose, self.tensorboard_log = checks.verbosity(verbose), tensorboard_log
         self.env_id: str | None = None
@@ -115,16 +125,18 @@ class Agent(FromLogs, Predictor, Adjustable, Exporting):
     def set_random_seed(self, seed: int | None = None) -> None:
         """Seed learning, `predict` and the env anew. Open episodes are dropped."""
         self._seed_predictions(seed)
+        self._close_ticks()
         self._learner.reseed(self.seed)
         self._driver.attach(self.env)
         self._driver.bookmark = None
 
     @property
     def num_timesteps(self) -> int:
-        return int(self._driver.steps[0])
+        return int(self._driver.steps[0]) + self._steps_put_off()
 
     @num_timesteps.setter
     def num_timesteps(self, steps: int) -> None:
+        self.maintain()
         self._driver.steps[0] = checks.whole("num_timesteps", steps, 0, 2**62)
 
     def learn(
@@ -135,6 +147,7 @@ class Agent(FromLogs, Predictor, Adjustable, Exporting):
         tb_log_name: str | None = None,
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
+        use_masking: bool = True,
     ) -> Self:
         """Take `total_timesteps` env steps, rounded up to whole steps of a vector env.
 
@@ -145,9 +158,10 @@ class Agent(FromLogs, Predictor, Adjustable, Exporting):
             tb_log_name: The run's folder within `tensorboard_log`.
             reset_num_timesteps: False carries on the counters, schedules and open episodes.
             progress_bar: Show one.
+            use_masking: False ignores the env's `action_masks()` and `info["action_mask"]`.
         """
         options = callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
-        for _ in self.learn_in_parts(total_timesteps, (), *options):
+        for _ in self._parts(total_timesteps, (), *options, use_masking):
             pass
         return self
 
@@ -160,14 +174,35 @@ class Agent(FromLogs, Predictor, Adjustable, Exporting):
         tb_log_name: str | None = None,
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
+        use_masking: bool = True,
     ) -> Iterator[int]:
         """One `learn`, which yields `num_timesteps` at each of `stops` and about every 50 ms.
 
         Between parts the agent can be tested or saved. Schedules span the whole run.
         """
+        options = callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+        with closing(self._parts(total_timesteps, stops, *options, use_masking)) as parts:
+            for steps in parts:
+                with noting_resets(self.env, self._driver.resets):  # a test may play the env
+                    yield steps
+
+    def _parts(
+        self,
+        total_timesteps: float,
+        stops: Iterable[int],
+        callback: Any,
+        log_interval: int | None,
+        tb_log_name: str | None,
+        reset_num_timesteps: bool,
+        progress_bar: bool,
+        use_masking: bool,
+    ) -> Generator[int]:
         steps = int(checks.number("total_timesteps", total_timesteps, 0, 2**61))
         if log_interval is not None:
             checks.whole("log_interval", log_interval, 1)
+        if self.env is not None:
+            self._close_ticks()
+        self._driver.guide.use_masking = use_masking
         self._driver.inspect_env()
         first = 0 if reset_num_timesteps else self.num_timesteps
         name = tb_log_name or type(self).__name__
@@ -184,12 +219,12 @@ class Agent(FromLogs, Predictor, Adjustable, Exporting):
         self._log.begin(self.verbose, self.tensorboard_log, name, first, reset_num_timesteps)
         self.num_timesteps, self._learner.clock["total_steps"] = first, first + steps
         training = Training(self._driver, self._log, log_interval, callbacks)
-        self.loop = "compiled" if training.is_compiled() else "python"
+        self.loop = training.loop
         yield from training.run(self.seed, reset_num_timesteps, progress_bar, stops)
 
     def compile(self) -> None:
-        """Compile or load all kernels now, so that a timing of `learn` leaves that out."""
-        self._learner.compile()
+        """Compile or load all kernels now, so that a timing of `learn` or `act` leaves that out."""
+        self._learner.compile(ticking=not self._driver.compiled)
         self._driver.compile()
 
     @property
@@ -213,6 +248,7 @@ class Agent(FromLogs, Predictor, Adjustable, Exporting):
         """Learn on `env` from now on. With no `force_reset`, it stands where the last did."""
         env = gym.make(env) if isinstance(env, str) else env
         check_same((self.observation_space, self.action_space), spaces_of(env))
+        self._close_ticks()
         self._driver.attach(env, carries_on=not force_reset)
         self.loop = "compiled" if self._driver.compiled else "python"
         self.env_id, self.env_kwargs = contents.recipe(env) or (self.env_id, self.env_kwargs)
@@ -246,6 +282,7 @@ class Agent(FromLogs, Predictor, Adjustable, Exporting):
 
     def save(self, path: File, exclude: Any = None, include: Any = None) -> None:
         """Write all that learning depends on. `exclude` and `include` name nothing here."""
+        self.maintain()
         header = contents.describe(self._learner) | self._log.lasting()
         header |= {
             "written_by": f"sdm-gym {__version__}",
@@ -255,6 +292,8 @@ class Agent(FromLogs, Predictor, Adjustable, Exporting):
             "env_id": self.env_id,
             "env_kwargs": self.env_kwargs,
             "bookmark": self._driver.current_bookmark(),
+            "baseline": self._baseline and self._baseline.describe(),
+            "own_loop": self._ticks_to_save(),
         }
         model_file.write(path, header, self._learner.lasting())
 
@@ -267,9 +306,10 @@ class Agent(FromLogs, Predictor, Adjustable, Exporting):
         custom_objects: dict[str, Any] | None = None,
         print_system_info: bool = False,
         force_reset: bool = True,
+        baseline: Any = None,
         **overrides: Any,
     ) -> Self:
-        """Open a saved agent. It needs an env only to learn.
+        """Open a saved agent. It needs an env only to `learn`, and its `baseline` if it had one.
 
         `overrides` and `custom_objects` may set `seed`, `verbose`, `tensorboard_log`,
         `stats_window_size`, `learning_rate`, `epsilon`, `gamma` and `replay_ratio`.
@@ -283,12 +323,14 @@ class Agent(FromLogs, Predictor, Adjustable, Exporting):
         with model_file.reading(path, cls.__name__) as (header, arrays):
             learner = contents.rebuild(owners, header, arrays)
             agent = object.__new__(owners[type(learner.settings)])
-            agent._set_up(learner, **{name: header[name] for name in _OPTIONS})
+            given = saved_baseline(baseline, header["baseline"], learner)
+            agent._set_up(learner, given, **{name: header[name] for name in _OPTIONS})
             agent.tensorboard_log = str(folder) if (folder := agent.tensorboard_log) else None
             agent.env_id = str(header["env_id"]) if header["env_id"] else None
             agent.env_kwargs = dict(header["env_kwargs"])
             agent._driver.restore(header["bookmark"])
             agent._log.restore(header)
+            agent._restore_ticks(header["own_loop"])
         known = {*asdict(agent.settings), *_OPTIONS}
         changes = {name: v for name, v in (custom_objects or {}).items() if name in known}
         changes |= overrides
@@ -320,8 +362,10 @@ class Agent(FromLogs, Predictor, Adjustable, Exporting):
         file = io.BytesIO(source["model"]) if isinstance(source, dict) else source
         with model_file.reading(file, f"this {type(self).__name__}") as (header, arrays):
             learner = contents.rebuild([type(self.settings)], header, arrays)
+            saved_baseline(self.baseline, header["baseline"], learner)
         theirs = learner.observations.space, learner.action_space
-        check_same((self.observation_space, self.action_space), theirs)
+        check_same((self.observation_space, self._learner.action_space), theirs)
+        self._close_ticks()
         own = {name: v for name, v in asdict(self.settings).items() if name in Settings.ADJUSTABLE}
         learner.adjust(learner.settings.from_keywords(asdict(learner.settings) | own))
         learner.clock[["steps", "total_steps"]] = self._learner.clock[["steps", "total_steps"]]

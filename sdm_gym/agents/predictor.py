@@ -5,17 +5,21 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from sdm_gym import checks
+from sdm_gym.agents.baseline import Baseline, rows_of
+from sdm_gym.agents.choosing import choose, keep_holding
 from sdm_gym.agents.explanation import explained, locations_of
 from sdm_gym.agents.laws import law_at, local_laws
+from sdm_gym.agents.masks import Masks
 from sdm_gym.arrays import Floats
-from sdm_gym.learning.actor.actuators import within
-from sdm_gym.learning.actor.rule import ActorCritic
 from sdm_gym.learning.learner import Learner
 from sdm_gym.learning.loop import scheduled
 
 
 class Predictor:
     _learner: Learner
+    _baseline: Baseline | None
+    _masks: Masks
     _predict_rng: np.random.Generator
 
     @property
@@ -24,7 +28,21 @@ class Predictor:
 
     @property
     def action_space(self) -> gym.Space[Any]:
-        return self._learner.action_space
+        space: gym.Space[Any] = self._masks.space
+        return space
+
+    @property
+    def baseline(self) -> Any:
+        """The controller that the agent corrects, or None.
+
+        With one, `actions`, `q_values`, `explain` and `locations` are of the corrections.
+        """
+        return self._baseline and self._baseline.function
+
+    @property
+    def max_correction(self) -> Floats | None:
+        """For each axis of the action, the most that the agent adds to its baseline's."""
+        return self._baseline.corrections.bound if self._baseline else None
 
     @property
     def actions(self) -> np.ndarray[Any, Any]:
@@ -54,41 +72,44 @@ class Predictor:
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = False,
+        action_masks: Any = None,
     ) -> tuple[Any, Any]:
         """The greedy action for one observation or a batch, and the `state` for the next call.
 
         Unless `deterministic`, each action is a random one with probability `exploration_rate`; an
-        actor's gets noise of that size.
+        actor's gets noise of that size. `action_masks` is true for the actions that are allowed.
         Given its `state` back, an agent holds each action for `action_repeat` calls, or until
         `episode_start`. Any other agent returns `state` unchanged.
+        A baseline is called once for each observation, and reset where `episode_start` is true.
         """
-        learner = self._learner
+        learner, baseline = self._learner, self._baseline
         holds = learner.hold > 1
         is_row = type(observation) is np.ndarray and observation.shape == learner.observations.row
-        if deterministic and is_row and not holds and not learner.is_actor:
+        is_plain = action_masks is None and baseline is None and not holds and not learner.is_actor
+        if deterministic and is_row and is_plain:
             point = np.array(observation, np.float64, ndmin=2)
             action = learner.actions[learner.reader.greedy_action(point)]
             return action.copy() if action.ndim else action, state
         points, batched = learner.observations.encode(observation)
-        chosen = learner.reader.greedy_actions(points)
-        if not deterministic:
-            chosen = self._explored(chosen)
+        allowed = None if action_masks is None else self._masks.allowed(action_masks, len(points))
+        bases: Any = [None] * len(points)
+        if baseline:
+            checks.finite("The observation", points)
+            rows = rows_of(observation, self.observation_space) if batched else [observation]
+            bases = baseline.predict(rows, episode_start)
+        forbidden = None
+        if allowed is not None:
+            forbidden = np.array(list(map(self._masks.forbidden, allowed, bases, strict=True)))
+        exploring = () if deterministic else (self.exploration_rate, self._predict_rng)
+        chosen = choose(learner, points, forbidden, *exploring)
         if holds:
-            held, left = (chosen, np.zeros(len(chosen), int)) if state is None else state
-            left = np.where(False if episode_start is None else episode_start, 0, left)
-            chosen = np.where(left, held.T, chosen.T).T
-            state = chosen, (left - 1) % learner.hold
-        actions = learner.as_actions(chosen) if learner.is_actor else learner.actions[chosen]
+            chosen, state = keep_holding(chosen, state, episode_start, forbidden, learner.hold)
+        if baseline:
+            corrections = chosen if learner.is_actor else learner.vectors[chosen]
+            actions = baseline.actions.batch(baseline.corrections.apply(bases, corrections))
+        else:
+            actions = learner.as_actions(chosen) if learner.is_actor else learner.actions[chosen]
         return actions if batched else actions[0], state
-
-    def _explored(self, chosen: Any) -> Any:
-        draw, rate, rule = self._predict_rng, self.exploration_rate, self._learner.rule
-        if isinstance(rule, ActorCritic):
-            noise = rate * rule.actuators["half"] * draw.normal(size=chosen.shape)
-            return within(rule.actuators, chosen + noise)
-        for i in (draw.random(len(chosen)) < rate).nonzero()[0]:
-            chosen[i] = draw.integers(len(self.actions))
-        return chosen
 
     def q_values(self, observation: Any) -> Floats:
         """The value of each of `self.actions`, in the env's reward units."""
@@ -116,8 +137,8 @@ class Predictor:
         point, _ = learner.observations.encode(observation)
         if len(point) != 1:
             raise ValueError(f"explain takes one observation, not a batch of {len(point)}")
-        action = np.ravel(self.predict(observation, deterministic=True)[0])
-        action = learner.as_actions(action[None])[0]
+        chosen = choose(learner, point, None)
+        action = (learner.as_actions(chosen) if learner.is_actor else learner.actions[chosen])[0]
         q = np.ravel(self.q_values(observation)) if len(learner.actions) else np.zeros(0)
         return (law_at if learner.is_actor else explained)(learner, point[0], action, q)
 

@@ -17,6 +17,7 @@ class SDMSarsa(Agent):
         """The paper's progressive refinement: narrow the radii, keeping what was learned."""
         if not isinstance(self.settings, PaperSDMSettings):
             raise TypeError("refine is for SDMSarsa.paper: the default agent refines itself")
+        self.maintain()
         learner = self._learner
         narrower = checks.radii(radii, learner.observations.size)
         categorical = learner.observations.categorical

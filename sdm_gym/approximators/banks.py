@@ -8,6 +8,7 @@ import numpy as np
 from sdm_gym.approximators.geometry import Geometry
 from sdm_gym.approximators.store import Approximator, Features, Store
 from sdm_gym.arrays import Flags, Floats
+from sdm_gym.slices import Job, finish
 from sdm_gym.stored import Arrays, Stored, in_range
 
 
@@ -27,7 +28,7 @@ class Scheme(Protocol):
     def headroom(self, n_banks: int) -> int:
         """The most rows that one env step can add."""
 
-    def build(self, geometry: Geometry, store: Store) -> Approximator:
+    def build(self, geometry: Geometry, store: Store) -> Job[Approximator]:
         """Index the store's rows, and work on its arrays in place."""
 
 
@@ -47,10 +48,16 @@ class Banks:
         """The compiled form. Once it has no room, take `roomier` banks."""
         with self._building:
             if self._approximator is None:
-                needed = self.store.size + self.scheme.headroom(len(self.geometry.radii))
-                store = self.store.with_capacity(needed + needed // 2 + 1024)
-                self.store, self._approximator = store, self.scheme.build(self.geometry, store)
+                finish(self.build())
+            assert self._approximator is not None
             return self._approximator
+
+    def build(self) -> Job[Banks]:
+        """Make the `approximator` now, of banks that no other thread has yet."""
+        needed = self.store.size + self.scheme.headroom(len(self.geometry.radii))
+        store = yield from self.store.with_capacity(needed + needed // 2 + 1024)
+        self.store, self._approximator = store, (yield from self.scheme.build(self.geometry, store))
+        return self
 
     @property
     def size(self) -> int:

@@ -23,6 +23,7 @@ from sdm_gym.approximators.index import (
 from sdm_gym.approximators.store import Features, Store, read
 from sdm_gym.arrays import Floats, Ints, Words, signed
 from sdm_gym.rng import below, uniform
+from sdm_gym.slices import SLICE, Job, in_parts, shuffled
 
 ALLOCATIONS = ("n_based", "threshold", "none")
 EVICTIONS = ("random", "error")
@@ -118,14 +119,17 @@ class Placement:
         # A step allocates around three states at most: where it began and ended, and a restart.
         return 3 * n_banks * (self.min_active if self.allocation == "n_based" else 1)
 
-    def build(self, geometry: Geometry, store: Store) -> Memory:
+    def build(self, geometry: Geometry, store: Store) -> Job[Memory]:
         n_banks, n_coordinates = geometry.radii.shape
         capacity, width = store.values.shape
         axes, headroom = geometry.axes(), self.headroom(n_banks)
+        yield SLICE
+        index = Index.empty(axes, capacity, headroom)
+        yield SLICE
         memory = Memory(
             store,
             axes,
-            Index.empty(axes, capacity, headroom),
+            index,
             np.bincount(store.banks[: store.size], minlength=n_banks),
             ALLOCATIONS.index(self.allocation),
             self.min_active,
@@ -143,10 +147,11 @@ class Placement:
         # A shuffle balances the trees. A bank of one leaf stays in order, to spare look-ups a sort.
         rows = np.arange(store.size)
         in_tree = memory.bank_sizes[store.banks[: store.size]] > LEAF_SIZE
-        rows[in_tree] = np.random.default_rng(0).permutation(rows[in_tree])
+        rows[in_tree] = yield from shuffled(rows[in_tree], np.random.default_rng(0))
+        yield SLICE
         index_rows = bind(_index_rows, memory, rows)
-        for start in range(0, len(rows), 20_000):  # in parts, so that Ctrl-C is seen
-            index_rows(rows[start : start + 20_000])
+        yield SLICE
+        yield from in_parts(lambda part: index_rows(rows[part]), len(rows), 16 * axes.of.shape[1])
         return memory
 
 

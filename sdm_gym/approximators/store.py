@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sdm_gym._jit import helper, method, subroutine
 from sdm_gym.approximators.geometry import Axes
 from sdm_gym.arrays import Floats, Ints, Records, Rows, Words
+from sdm_gym.slices import Job, copy
 
 COUNTS = np.dtype(
     [
@@ -52,10 +53,10 @@ class Store(NamedTuple):
         counts["size"] = len(keys)
         return Store(self.addresses[rows], self.values[rows], self.banks[rows], keys, counts)
 
-    def with_capacity(self, capacity: int) -> Store:
+    def with_capacity(self, capacity: int) -> Job[Store]:
         columns = [np.zeros((capacity, *old.shape[1:]), old.dtype) for old in self.columns()]
         for new, old in zip(columns, self.columns(), strict=True):
-            new[: self.size] = old[: self.size]
+            yield from copy(old[: self.size], new)
         return Store._make([*columns, self.counts.copy()])
 
 

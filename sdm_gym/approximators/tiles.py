@@ -11,6 +11,7 @@ from sdm_gym.angles import wrap
 from sdm_gym.approximators.geometry import Axes, Geometry
 from sdm_gym.approximators.store import Features, Store
 from sdm_gym.arrays import Floats, Rows, Words, signed
+from sdm_gym.slices import SLICE, Job, in_parts
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _SHIFT = np.uint64(32)
@@ -71,7 +72,7 @@ class Tiling:
     def headroom(self, n_banks: int) -> int:
         return 3 * n_banks * self.n_tilings
 
-    def build(self, geometry: Geometry, store: Store) -> Tiles:
+    def build(self, geometry: Geometry, store: Store) -> Job[Tiles]:
         axes = geometry.axes()
         angular = np.isfinite(axes.of["period"])
         per_unit = 0.5 / axes.of["radius"]
@@ -90,13 +91,15 @@ class Tiling:
             self.headroom(len(axes.n)),
             np.zeros(self.n_tilings, np.uint64),
         )
-        bind(_fill_slots, tiles)()
+        yield SLICE
+        fill = bind(_fill_slots, tiles, 0, 0)
+        yield from in_parts(lambda part: fill(part.start, part.stop), store.size, 8)
         return tiles
 
 
 @kernel
-def _fill_slots(tiles: Tiles) -> None:
-    for row in range(tiles.store.counts[0]["size"]):
+def _fill_slots(tiles: Tiles, first: int, stop: int) -> None:
+    for row in range(first, stop):
         tiles.slots[_slot(tiles, signed(tiles.store.banks[row]), tiles.store.keys[row])] = row + 1
 
 

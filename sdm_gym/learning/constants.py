@@ -73,6 +73,9 @@ class Constants(NamedTuple):
     tether: Amount = 0.7  # the penalty on actions that a log seldom took
     tether_softness: Amount = 0.1  # of the local noise, how near the best an action pays it too
     logged_shared: Share = 0.85  # as `shared`: no later try will correct an action left behind
+    # Beside a baseline
+    favourite: Annotated[int, Field(ge=-1)] = -1  # the action that changes nothing; -1 for none
+    head_start: Amount = 1.0  # in mean errors, by how much another action must beat it
     # Certainty
     first_judged: Amount = 5_000.0  # fewer steps have no close neighbours
     half_certain: Factor = 10_000.0  # it rises slowly: the guards speed up early learning

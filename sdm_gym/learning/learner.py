@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
-from numpy.typing import ArrayLike
 
 from sdm_gym._jit import bind
 from sdm_gym.approximators.store import Store
@@ -18,9 +17,12 @@ from sdm_gym.learning.constants import DEFAULTS, Constants
 from sdm_gym.learning.designs import Task, design
 from sdm_gym.learning.history import History
 from sdm_gym.learning.loop import Core, Exchange
+from sdm_gym.learning.replay.rule import Replay
+from sdm_gym.learning.replay.sweep import sweeper
 from sdm_gym.learning.rule import BAD_OBSERVATION, BAD_REWARD, CLOCK, DIVERGED, Workspace
 from sdm_gym.learning.settings import Settings
 from sdm_gym.rng import seeded
+from sdm_gym.slices import SLICE, Job, finish
 from sdm_gym.spaces import Observations, action_table, as_actions, is_continuous
 from sdm_gym.stored import Arrays, Stored, in_range
 
@@ -29,14 +31,14 @@ _FAULTS = {
     BAD_REWARD: (ValueError, "The env gave a reward that is NaN or infinite"),
     DIVERGED: (FloatingPointError, "The values diverged: lower learning_rate. Learning stopped"),
 }
-_BOUND = ("core", "hold", "reader", "respond")
+_BOUND = ("core", "hold", "reader", "respond", "sweeper")
 _NEVER = 2**62
 
 
 class Learner:
-    """Learns to act in two spaces: `start` an episode, then `act` and `observe` in turn.
+    """Learns to act in two spaces.
 
-    A world instead fills the `exchange` of any number of lanes, and calls `respond`.
+    A world fills the `exchange` of any number of lanes, and calls `respond`. So does a `Backlog`.
     """
 
     def __init__(
@@ -64,60 +66,8 @@ class Learner:
         self.lanes, self.exchange = np.zeros(0, loop.LANE), Exchange.sized(0, 0, 0, 0)
         self.resize(1, 0)
 
-    def start(self, observation: Any, mask: ArrayLike | None = None) -> None:
-        """Open an episode. `mask` is true for the actions that are allowed."""
-        self._tell(loop.STARTED, observation, mask)
-
-    def act(self) -> Any:
-        """The action for the latest observation, exploring."""
-        self.exchange.events[0] = 0
-        self.respond()
-        self.tend()
-        return self.taken()[0]
-
-    def taken(self) -> Any:
-        """Each lane's latest action, as the env takes it."""
-        return (
-            self.as_actions(self.exchange.applied)
-            if self.is_actor
-            else self.actions[self.exchange.actions]
-        )
-
     def as_actions(self, vectors: Floats) -> Any:
         return as_actions(vectors, self.actions)
-
-    def observe(
-        self,
-        observation: Any,
-        reward: float,
-        terminated: bool = False,
-        truncated: bool = False,
-        mask: ArrayLike | None = None,
-        applied: ArrayLike | None = None,
-    ) -> None:
-        """Learn from a step. `applied` is the action taken, if it was not the one chosen."""
-        exchange = self.exchange
-        if applied is not None:
-            exchange.applied[0] = np.ravel(applied)
-        if applied is not None and not self.is_actor:
-            exchange.actions[0] = np.square(self.vectors - exchange.applied[0]).sum(axis=1).argmin()
-        exchange.rewards[0] = reward
-        ending = loop.TERMINATED if terminated else loop.TRUNCATED if truncated else 0
-        self._tell(loop.STEPPED | ending, observation, mask)
-
-    def _tell(self, event: int, observation: Any, mask: ArrayLike | None) -> None:
-        side = int(event == loop.STARTED)
-        x = self.observations.encode(observation)[0]
-        if mask is not None:
-            if np.shape(mask) != (len(self.actions),) or not np.any(mask):
-                raise ValueError(f"A mask must allow some of {len(self.actions)} actions: {mask}")
-            self.resize(1, len(self.actions))
-        self.exchange.forbidden[side] = False if mask is None else np.logical_not(mask)
-        (self.exchange.starts if side else self.exchange.observations)[:] = x
-        self.exchange.events[0] = event | loop.WAITING
-        self.respond()
-        self.take_episodes()
-        self._raise_fault()
 
     def __getstate__(self) -> dict[str, Any]:
         parts = vars(self).copy()  # a thread that predicts may add `reader` at any moment
@@ -159,8 +109,9 @@ class Learner:
         """Take settings that differ only in those that are `ADJUSTABLE`."""
         self.replace(settings=settings, rule=self.rule.adjusted(settings))
 
-    def compile(self) -> None:
-        _ = self.reader
+    def compile(self, ticking: bool = False) -> None:
+        """With `ticking`, also what a `Backlog` needs."""
+        _ = self.reader, ticking and (self.respond, isinstance(self.rule, Replay) and self.sweeper)
         if self.growth:
             self.growth.compile(self.banks, self.rule, self.rng)
 
@@ -197,6 +148,11 @@ class Learner:
         return bind(loop.respond_compiled, self.core)
 
     @cached_property
+    def sweeper(self) -> Callable[[], None]:
+        core: Any = self.core
+        return sweeper(core.rule.models, core.approximator.store.values, core.work.sweep)
+
+    @cached_property
     def reader(self) -> Any:
         """A `Reader`, or an `ActorReader`."""
         return self.rule.reader(self.banks)
@@ -207,18 +163,24 @@ class Learner:
 
     def tend(self) -> None:
         """Do what a kernel stopped for, bar collecting episodes."""
-        self._raise_fault()
+        finish(self.tending())
+
+    def tending(self) -> Job[None]:
+        """`tend` in slices. Between them, the policy can be read but must not learn."""
+        self.raise_fault()
         if self.growth and self.clock[0]["decisions"] >= self.growth.due:
-            growth, banks = self.growth.review(self.banks, self.rule, self.rng)
+            review = self.growth.review(self.banks, self.rule, self.rng)
+            growth, banks = review if isinstance(review, tuple) else (yield from review)
             if growth.next_review == self.growth.next_review:  # only a check, which found nothing
                 self.growth = growth
             else:
+                yield SLICE
                 self.replace(growth=growth, banks=banks)
         self.cursor["pause_at"] = self.growth.due if self.growth else _NEVER
         if not self.banks.approximator.has_room():
-            self.replace(banks=self.banks.roomier())
+            self.replace(banks=(yield from self.banks.roomier().build()))
 
-    def _raise_fault(self) -> None:
+    def raise_fault(self) -> None:
         if fault := int((clock := self.clock[0])["fault"]):
             kind, message = _FAULTS[fault]
             clock["fault"] = 0

@@ -21,6 +21,9 @@ from sdm_gym.learning.rule import (
 STEPPED, TERMINATED, TRUNCATED, STARTED = 1, 2, 4, 8
 FILLER = 16  # a vector env spent this lane's step on a reset
 WAITING = 32  # observe, but do not act yet
+CUT = 64  # the hold ends here. With STARTED, the episode goes on after a gap
+UNSEEN = 128  # the step counts, but too little is known of it to learn from
+HURRIED = 256  # a long sweep may be left unfinished
 ENDED = TERMINATED | TRUNCATED
 
 LANE = np.dtype(
@@ -159,14 +162,18 @@ def _observe_in_lane(core: Core, index: int) -> None:
     clock["learning_rate"] = scheduled(core.learning_rates, clock)
     clock["epsilon"] = scheduled(core.epsilons, clock)
     stops = TERMINATED if core.bootstrap_on_truncation else ENDED
-    step_is_due = event & STEPPED and (event & ENDED or lane["held"] >= core.hold)
+    step_is_due = event & (STEPPED | CUT) and lane["held"] and _ends_hold(core, index)
+    if event & UNSEEN:
+        step_is_due, lane["held"] = False, 0
+    core.work.sweep[0]["is_hurried"] = event & HURRIED
     # A step may end one episode and start the next. As a loop, the rule is inlined only once.
     for starting in range(0 if step_is_due else 1, 2 if event & STARTED else 1):
         applied, forbidden = exchange.applied[index], exchange.forbidden[starting, index]
         if starting:
             x = exchange.starts[index]
             arrival = Arrival(index, NO_ACTION, applied, 0.0, 0.0, False, False, forbidden)
-            lane["length"], lane["total"] = 0, 0.0
+            if not event & CUT:
+                lane["length"], lane["total"] = 0, 0.0
         else:
             x, action = exchange.observations[index], exchange.actions[index]
             terminal, last = event & stops != 0, event & ENDED != 0
@@ -178,6 +185,15 @@ def _observe_in_lane(core: Core, index: int) -> None:
         core.rule.observe(core.approximator, core.work, x, arrival)
         clock["decisions"] += 1
         lane["held"], lane["reward"], lane["duration"], lane["due"] = 0, 0.0, 0.0, not arrival.last
+
+
+@helper
+def _ends_hold(core: Core, index: int) -> bool:
+    exchange = core.exchange
+    if exchange.events[index] & (ENDED | CUT) or core.lanes[index]["held"] >= core.hold:
+        return True
+    has_masks = exchange.forbidden.shape[2] > 0
+    return bool(has_masks and exchange.forbidden[0, index, exchange.actions[index]])
 
 
 @helper

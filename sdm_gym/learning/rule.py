@@ -26,6 +26,7 @@ CLOCK = np.dtype(
         ("fault", "i8"),
     ]
 )
+SWEEP = np.dtype([("is_hurried", "i8"), ("rows_left", "i8"), ("pull", "f8"), ("shrink", "f8")])
 
 
 class Arrival(NamedTuple):
@@ -51,12 +52,14 @@ class Workspace(NamedTuple):
     q: Floats
     vectors: Floats  # the numbers of each action
     cached: Records  # whose latest state `there` holds: (lane, version)
+    sweep: Records  # over all the locations, which a hurried rule may leave unfinished
 
     @staticmethod
     def over(banks: Any, rule: Rule, clock: Records, rng: Words, vectors: Floats) -> Workspace:
         nothing = np.array([(-1, -1)], [("lane", "i8"), ("version", "i8")])
         here, there = rule.features(banks), rule.features(banks)
-        return Workspace(clock, rng, here, there, np.zeros(rule.n_actions), vectors, nothing)
+        q, sweep = np.zeros(rule.n_actions), np.zeros(1, SWEEP)
+        return Workspace(clock, rng, here, there, q, vectors, nothing, sweep)
 
 
 class Rule(Protocol):

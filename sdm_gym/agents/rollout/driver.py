@@ -13,6 +13,8 @@ import numpy as np
 
 from sdm_gym import checks, replies
 from sdm_gym._jit import bind
+from sdm_gym.agents.baseline import Baseline
+from sdm_gym.agents.rollout.guide import Guide
 from sdm_gym.agents.rollout.worlds import (
     CompiledWorld,
     PythonWorld,
@@ -22,7 +24,7 @@ from sdm_gym.agents.rollout.worlds import (
 )
 from sdm_gym.agents.rollout.wrappers import cores, layers, members, time_limit
 from sdm_gym.learning.learner import Learner
-from sdm_gym.learning.loop import Pair, run, run_compiled
+from sdm_gym.learning.loop import Pair, run_compiled
 from sdm_gym.replies import Info
 lazy from sdm_gym.agents.sb3 import as_vec_env
 
@@ -32,8 +34,8 @@ Bookmark = dict[str, Any]  # plain data: a compiled task's whole state, else onl
 class Driver:
     world: PythonWorld
 
-    def __init__(self, learner: Learner) -> None:
-        self.learner = learner
+    def __init__(self, learner: Learner, baseline: Baseline | None) -> None:
+        self.learner, self.guide = learner, Guide(learner, baseline)
         self.resets: list[None] = []  # of the env, by others, since its last step
         self.steps = learner.clock["steps"].data
         self.bookmark: Bookmark | None = None  # None when no episode is open
@@ -53,16 +55,19 @@ class Driver:
         self._vec_env: Any = env
         self._bound: tuple[Any, Any] = (None, None)  # a core, and the compiled loop over it
         if env is not None:
-            learner = self.learner
-            table = learner.actions[:0] if learner.is_actor else learner.actions
-            parts = learner.observations, table, learner.exchange
-            self.world = world_class(env)(env, *parts)
+            self.world = world_class(env)(env, self.guide)
             self.inspect_env()
 
     def inspect_env(self) -> None:
         """See whether the env can be compiled. Between runs, a user may have patched it."""
         if self.env is None:
-            raise ValueError("This agent has no env: call set_env(env), or load(path, env=env)")
+            raise ValueError(
+                "This agent has no env: call set_env(env), or load(path, env=env). "
+                "In a loop of your own, call act and observe."
+            )
+        if self.world.exchange.events is not self.learner.exchange.events:
+            self.attach(self.env)  # `act` has left the learner with one lane
+        self.world.inspect()
         if isinstance(self.world, SingleWorld):
             before, now = (
                 self.compiled,
@@ -97,17 +102,25 @@ class Driver:
         """An error or Ctrl-C may strike in mid-step, so it leaves no episode to carry on."""
         self._learning, self.bookmark = True, None
         self.resets.clear()
+        self._tell_baseline()
         try:
             yield
             self.bookmark, self._left = self.current_bookmark(), _signs_of_use(self.env)
         finally:
             self._learning = False
+            self._tell_baseline()
+
+    def _tell_baseline(self) -> None:
+        if self.guide.baseline:
+            self.guide.baseline.is_learning = self._learning
 
     def current_bookmark(self) -> Bookmark | None:
         return (None if self.resets else self._mark()) if self._learning else self.bookmark
 
     def restore(self, mark: Any) -> None:
         """Take a bookmark from a model file."""
+        if self.guide.baseline:  # its state is not in the file
+            mark = None
         if mark is not None:
             if mark["elapsed"] is not None:
                 checks.whole("elapsed", mark["elapsed"], 0, 2**62)
@@ -152,9 +165,6 @@ class Driver:
         self.resets.clear()
         self._env_is_new, self.learner.cursor["lane"] = False, 0
 
-    def run_python(self, steps: int) -> bool:
-        return run(self.world, self.learner, steps)
-
     def run_compiled(self, steps: int) -> bool:
         assert self.compiled
         if self._limit:
@@ -178,8 +188,6 @@ class Driver:
                 getattr(core, kernel, None)  # our own envs compile these on first use
         if self.compiled:
             self._compiled_loop()
-        else:
-            _ = self.learner.respond
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has a copy of the env, unless that holds processes, windows or open files."""
@@ -194,13 +202,14 @@ class Driver:
             env = pickle.dumps([None])
         return {
             "learner": self.learner,
+            "baseline": self.guide.baseline,
             "env": env,
             "bookmark": self.current_bookmark(),
             "carries_on": not (self._env_is_new or _copies_lose_state(self.env)),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Driver.__init__(self, state["learner"])
+        Driver.__init__(self, state["learner"], state["baseline"])
         self.bookmark = state["bookmark"]
         copies = pickle.loads(state["env"])
         for wrapper, inner in pairwise(copies):

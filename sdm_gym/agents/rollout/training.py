@@ -24,13 +24,17 @@ class Training:
         self.go_on = True  # until a callback says otherwise
         self.total = int(self.learner.clock[0]["total_steps"])
         # The compiled loop can end 100,000 episodes a second: a row for every few would stall it.
-        self.log_gap = min(self.steps_left() // 100, 200_000) if self.is_compiled() else 0
+        self.log_gap = min(self.steps_left() // 100, 200_000) if self.loop == "compiled" else 0
 
-    def is_compiled(self) -> bool:
-        return self.driver.compiled is not None and self.callbacks is None
+    @property
+    def loop(self) -> str:
+        return "compiled" if self.driver.compiled and not self.callbacks else "python"
 
     def run_steps(self, steps: int) -> None:
-        (self.driver.run_compiled if self.is_compiled() else self.driver.run_python)(steps)
+        if self.loop == "compiled":
+            self.driver.run_compiled(steps)
+        else:  # callbacks follow each step, and there is none in answering a reset
+            run(self.driver.world, self if self.callbacks and steps else self.learner, steps)
 
     def steps_left(self) -> int:
         return self.total - int(self.driver.steps[0])
@@ -66,10 +70,7 @@ class Training:
             if self.driver.resets:  # the env was played or changed, so the episodes are lost
                 self._restart(None)
             started, steps = time.perf_counter(), min(chunk, -(-left // n_lanes))
-            if self.callbacks:
-                run(self.driver.world, self, steps)
-            else:
-                self.run_steps(steps)
+            self.run_steps(steps)
             seconds = time.perf_counter() - started
             self._settle()
             taken = left - (stop - self.driver.steps[0])
@@ -77,8 +78,7 @@ class Training:
             chunk = max(1, min(4 * chunk, int(fitting)))
             if bar is not None:
                 bar.update(taken)
-            with noting_resets(self.driver.env, self.driver.resets):
-                yield self.driver.steps[0]
+            yield self.driver.steps[0]
 
     def respond(self) -> bool:
         """Stand in for the learner, to call the callbacks after it."""

@@ -10,12 +10,14 @@ import numpy as np
 
 from sdm_gym import checks, replies
 from sdm_gym._jit import helper
+from sdm_gym.agents.baseline import rows_of
+from sdm_gym.agents.rollout.guide import Guide
 from sdm_gym.agents.rollout.wrappers import cores, layers, only_dynamics, time_limit
 from sdm_gym.arrays import Floats, Floats32, Ints, Records, Words
 from sdm_gym.dynamics import Dynamics, move, observe, start
 from sdm_gym.learning.loop import FILLER, STARTED, STEPPED, TERMINATED, TRUNCATED, Exchange
-from sdm_gym.replies import Info
-from sdm_gym.spaces import Observations, as_actions
+from sdm_gym.replies import MASK, Info, VectorStep
+from sdm_gym.spaces import as_actions
 
 _LOCALS = ("actions", "new_obs", "rewards", "dones", "infos")
 _DONE, _NOT_DONE = np.array([True]), np.array([False])
@@ -65,23 +67,31 @@ def _observe_into(world: CompiledWorld, rows: Floats) -> None:
 class PythonWorld(ABC):
     """Steps an env through its own methods, so that every wrapper runs."""
 
-    def __init__(
-        self,
-        env: Any,
-        observations: Observations,
-        actions: np.ndarray[Any, Any],  # none for an actor, whose numbers are in the exchange
-        exchange: Exchange,
-    ) -> None:
-        self.env, self.observations, self.actions = env, observations, actions
-        self.exchange = exchange
+    def __init__(self, env: Any, guide: Guide) -> None:
+        learner = guide.learner
+        self.env, self.guide, self.exchange = env, guide, learner.exchange
+        self.observations = learner.observations
+        # An actor has no table: its numbers are in the exchange.
+        self.actions = learner.actions[:0] if learner.is_actor else learner.actions
         self.final_infos: list[Info] = []  # of episodes that the log has yet to see
+        self.inspect()
+
+    def inspect(self) -> None:
+        """See whether the guide has work at every step, and not only if an info has a mask."""
+        self.mask_method = replies.mask_method(self.env) if self.guide.reads_masks else None
+        has_masks = self.guide.learner.exchange.forbidden.size
+        self._is_guided = bool(self.mask_method or self.guide.baseline or has_masks)
 
     def restart(self, seed: int | None) -> None:
-        self.exchange.starts[:] = self._rows(self._reset(seed))
+        observation, info = self._reset(seed)
+        self.exchange.starts[:] = self._rows(observation)
         self.exchange.events[:] = STARTED
         self.final_infos.clear()
+        self._guide(observation, info)
 
-    def _taken(self) -> np.ndarray[Any, Any]:
+    def _taken(self) -> Any:
+        if self.guide.baseline:
+            return self.guide.corrected()
         if len(self.actions):
             return np.array(self.actions[self.exchange.actions])
         return as_actions(self.exchange.applied, self.actions)
@@ -89,8 +99,11 @@ class PythonWorld(ABC):
     def _rows(self, observation: Any) -> Floats:
         return self.observations.encode(observation)[0]
 
-    def _reset(self, seed: int | None) -> Any:
-        return replies.reset(self.env, seed)
+    def _reset(self, seed: int | None) -> tuple[Any, Any]:
+        return replies.reset_with_info(self.env, seed)
+
+    @abstractmethod
+    def _guide(self, observation: Any, info: Any) -> None: ...
 
     @abstractmethod
     def advance(self) -> None: ...
@@ -106,14 +119,15 @@ class SingleWorld(PythonWorld):
         # Memory views and a list: every 100 ns here shows beside a cheap env.
         self._chosen, self._events = self.exchange.actions.data, self.exchange.events.data
         self._rewards: Any = self.exchange.rewards.data
-        self._numbers = self.actions.tolist() if self.actions.ndim == 1 else None
-        self._batches = list(self.actions[:, None])
+        table = self.actions[:0] if self.guide.baseline else self.actions
+        self._numbers = table.tolist() if table.ndim == 1 else None
+        self._batches = list(table[:, None])
         self._row, self._shape = self.exchange.observations[0], self.exchange.starts.shape[1:]
 
     def advance(self) -> None:
         chosen = self._chosen[0]
         batch = self._batches[chosen] if self._batches else self._taken()
-        action = self._numbers[chosen] if self._numbers else batch[0, ...].copy()
+        action = self._numbers[chosen] if self._numbers else _only(batch)
         observation, reward, terminated, truncated, info = replies.step(self.env, action)
         is_row = type(observation) is np.ndarray and observation.shape == self._shape
         self._row[...] = observation if is_row else self._rows(observation)
@@ -122,11 +136,24 @@ class SingleWorld(PythonWorld):
             self._events[0] = STEPPED | STARTED | (TERMINATED if terminated else TRUNCATED)
             info = info | {"terminal_observation": deepcopy(observation)}
             self.final_infos.append(info)
-            observation = self._reset(None)
+            last = None if terminated else deepcopy(self._mask(info))
+            observation, first_info = self._reset(None)
             self.exchange.starts[...] = self._rows(observation)
+            self._guide(observation, first_info, last)
         else:
             self._events[0] = STEPPED
+            if self._is_guided or MASK in info:
+                self._guide(observation, info)
         self._last = batch, observation, info
+
+    def _mask(self, info: Info) -> Any:
+        return self.mask_method() if self.mask_method else info.get(MASK)
+
+    def _guide(self, observation: Any, info: Any, last: Any = None) -> None:
+        mask = self._mask(info) if isinstance(info, dict) else None
+        if self._is_guided or mask is not None:
+            self._is_guided = True
+            self.guide.arrive([observation], None if mask is None else [mask], {0: last})
 
     def step_locals(self) -> Info:
         (batch, observation, info), event = self._last, self._events[0]
@@ -141,7 +168,7 @@ class SingleWorld(PythonWorld):
 
     def compiled(self, episodes: Records, cursor: Records) -> CompiledWorld | None:
         """The same env for the compiled loop, if that would skip nothing."""
-        if not only_dynamics(self.env):
+        if self.guide.baseline or self.mask_method or not only_dynamics(self.env):
             return None
         task, clock = self.env.unwrapped, time_limit(self.env)
         is_discrete = isinstance(task.action_space, gym.spaces.Discrete)
@@ -160,6 +187,12 @@ class SingleWorld(PythonWorld):
             cursor,
             self.exchange,
         )
+
+
+def _only(batch: Any) -> Any:
+    """A plain number for a Discrete space, and else an array."""
+    is_number = batch.ndim == 1 and batch.dtype.kind != "f"
+    return batch.item() if is_number else batch[0, ...].copy()
 
 
 def _batch_of_one(observation: Any) -> Any:
@@ -189,6 +222,22 @@ class VectorWorld(PythonWorld):
             ending = TRUNCATED if info.get("TimeLimit.truncated") else TERMINATED
             exchange.events[lane] |= ending | STARTED * step.restarted
         self.final_infos += step.finals.values()
+        self._guide_lanes(step.observations, step.masks(), step)
+
+    def _guide(self, observation: Any, info: Any) -> None:
+        self._guide_lanes(observation, replies.masks_in(info, len(self.exchange.events)))
+
+    def _guide_lanes(self, batch: Any, masks: Any, step: VectorStep | None = None) -> None:
+        if not self._is_guided and masks is None:
+            return
+        self._is_guided, masks = True, list(self.mask_method()) if self.mask_method else masks
+        last: dict[int, Any] = {}
+        if step and masks and not step.restarted:
+            last = dict(enumerate(masks))
+        elif step and not self.mask_method:  # which would tell of the new episode
+            last = {lane: info.get(MASK) for lane, info in step.finals.items()}
+        rows = rows_of(batch, self.observations.space) if self.guide.baseline else []
+        self.guide.arrive(rows, masks, last)
 
     def step_locals(self) -> Info:
         step = self._last
@@ -200,7 +249,7 @@ class VecEnvWorld(VectorWorld):
 
     _step = staticmethod(replies.step_vec_env)
 
-    def _reset(self, seed: int | None) -> Any:
+    def _reset(self, seed: int | None) -> tuple[Any, Any]:
         if seed is not None and isinstance(core := layers(self.env)[-1], gym.vector.VectorEnv):
             replies.reset(core, seed)  # as under SuperSuit: it takes a seed in no other way
         elif seed is not None:

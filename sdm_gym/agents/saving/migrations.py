@@ -44,6 +44,7 @@ def from_format_1(header: dict[str, Any], arrays: Arrays) -> None:
         arrays["applied"] = vectors[steps["action"]]
         arrays["forbidden"] = np.zeros((len(steps), 0), np.bool_)
     header |= {"constants": constants.plain(), "uses_masks": False}
+    header |= {"baseline": None, "own_loop": None}
 
 
 MIGRATIONS = {1: from_format_1}  # each leads to the next version

@@ -56,10 +56,7 @@ class Growth:
         evidence = finish(Evidence.of(np.zeros((2, 1)), two, np.zeros(2), two, rule.constants))
         finish(evidence.ranked(np.ones((1, 1)), 1))
 
-    def review(self, banks: Banks, rule: Any, rng: Words) -> tuple[Growth, Banks]:
-        return finish(self.reviewing(banks, rule, rng))
-
-    def reviewing(self, banks: Banks, rule: Any, rng: Words) -> Job[tuple[Growth, Banks]]:
+    def review(self, banks: Banks, rule: Any, rng: Words) -> Job[tuple[Growth, Banks]]:
         """Do whichever is due."""
         buffer, c, draw = rule.buffer, rule.constants, np.random.default_rng(int(rng[0]))
         now, spreads = int(buffer.recorded[0]), self.spreads
@@ -119,7 +116,8 @@ def _review(
     if len(new):
         states = yield from by_rows(buffer.origins, sample, cost=4)
         before = None if keep.all() else (yield from visit.read(states))[0]
-        visit = Revisit(visit.banks.with_banks(keep, new), rule, rng)
+        visit = Revisit((yield from visit.banks.with_banks(keep, new).build()), rule, rng)
+        yield SLICE
         # This places the new banks' locations, which hold 0.
         yield from visit.read(states[: max(c.least_placed, int(c.placed * len(sample)))])
         if before is not None:

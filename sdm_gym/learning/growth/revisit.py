@@ -10,7 +10,7 @@ from sdm_gym.approximators.store import Approximator, Features, activate_apart, 
 from sdm_gym.arrays import Floats, Words
 from sdm_gym.learning.replay.local_models import read_noise, read_terms, write_terms
 from sdm_gym.learning.replay.rule import Replay, trust
-from sdm_gym.slices import SLICE, Job, in_parts
+from sdm_gym.slices import SLICE, Job, copy
 
 
 class _Parts(NamedTuple):
@@ -61,7 +61,8 @@ class Revisit:
             done = self._kernel(states[:part], rows[:part], rate)
             yield done * cost
             if not done:
-                self._use(self.banks.roomier())
+                self._use((yield from self.banks.roomier().build()))
+                yield SLICE
             states, rows = states[done:], rows[done:]
 
     def read(self, states: Floats) -> Job[tuple[Floats, Floats]]:
@@ -73,14 +74,10 @@ class Revisit:
     def imitate(self, states: Floats, action_values: Floats) -> Job[None]:
         """Refit the memory to these values, after it has lost banks."""
         live, mean = self.rule.models.parts(self.banks.filled().values)
-        yield from self._copy(mean, live)
+        yield from copy(mean, live)
         targets = np.empty(action_values.shape)
-        yield from self._copy(action_values, targets)
+        yield from copy(action_values, targets)
         for rate in (1.0, 0.5, 0.2):  # falling, so that the last states do not have the last word
             yield from self._pass(states, targets, rate)
         live, mean = self.rule.models.parts(self.banks.filled().values)
-        yield from self._copy(live, mean)
-
-    def _copy(self, source: Floats, target: Floats) -> Job[None]:
-        cost = self.rule.columns()
-        return in_parts(lambda part: np.copyto(target[part], source[part]), len(source), cost)
+        yield from copy(live, mean)

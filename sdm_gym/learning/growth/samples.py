@@ -8,7 +8,7 @@ from sdm_gym.approximators.geometry import Geometry
 from sdm_gym.arrays import Floats, Ints
 from sdm_gym.learning.constants import Constants
 from sdm_gym.learning.replay.buffer import Buffer, oldest
-from sdm_gym.slices import SLICE, Job, by_rows, column_deviations, in_parts, shuffle, sliced
+from sdm_gym.slices import SLICE, Job, by_rows, column_deviations, in_parts, shuffled, sliced
 
 
 def transitions_of(buffer: Buffer) -> Job[Ints]:
@@ -28,10 +28,7 @@ def transitions_of(buffer: Buffer) -> Job[Ints]:
 
 def some_of(serials: Ints, count: int, draw: np.random.Generator) -> Job[Ints]:
     """At most `count`, in random order."""
-    shuffled = np.empty_like(serials)
-    yield from in_parts(lambda part: np.copyto(shuffled[part], serials[part]), len(serials), 1)
-    yield from shuffle(shuffled, draw)
-    return shuffled[:count].copy()  # a view would keep all the rest
+    return (yield from shuffled(serials, draw))[:count].copy()  # a view would keep all the rest
 
 
 def usual(read: Any, serials: Ints, c: Constants) -> Job[Floats]:

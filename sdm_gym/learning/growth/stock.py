@@ -79,7 +79,9 @@ def table_starves(rule: Replay) -> Job[bool]:
             serials.append(serial)
             serial = int(buffer.steps["before"][serial % len(buffer.steps)])
             yield 100
-    states = buffer.states_at(np.array(serials, np.int64))
-    if not (starves := len(np.unique(states, axis=0)) > c.most_novel * len(states)):
+    rows = np.array(serials, np.int64)
+    # A state needs the fewer visits, the fewer actions it allows.
+    visits = len(rows) / (1 - buffer.forbidden_at(rows).sum() / max(1, len(rows)) / rule.n_actions)
+    if not (starves := len(np.unique(buffer.states_at(rows), axis=0)) > c.most_novel * visits):
         rule.tally["table"] = TABLE_KEPT
-    return starves
+    return bool(starves)

@@ -12,7 +12,7 @@ import numpy as np
 from sdm_gym._jit import helper, subroutine
 from sdm_gym._jit.vectors import FLOATS, put, vector_at, zeros
 from sdm_gym.angles import wrap
-from sdm_gym.approximators.store import Approximator, Features, Store
+from sdm_gym.approximators.store import Approximator, Features
 from sdm_gym.arrays import Floats
 
 
@@ -131,28 +131,3 @@ def write_noise(values: Floats, features: Features, change: float) -> None:
         norm += features.weights[i] ** 2
     for i in range(features.starts[-1]):
         values[features.rows[i], -1] += features.weights[i] * (change / norm)
-
-
-@helper
-def average(models: LocalModels, store: Store, rate: float) -> None:
-    """Move the means towards the live numbers."""
-    values, width = store.values, len(models.live)
-    for row in range(store.counts[0]["size"]):
-        for first in range(0, width, FLOATS):
-            for column in range(first, values.shape[1] - 1, 2 * width):
-                mean = vector_at(values, row, column + width)
-                mean = mean + rate * (vector_at(values, row, column) - mean)
-                put(mean, values, row, column + width)
-
-
-@helper
-def shrink(models: LocalModels, store: Store, rate: float) -> None:
-    """Move the actions' live numbers towards each other, so that only data keep them apart."""
-    for row in range(store.counts[0]["size"]):
-        for column in range(0, store.values.shape[1] - 1, 2 * len(models.live)):
-            live, middle = store.values[row, np.uint64(column) :], 0.0
-            for action in range(models.n_actions):
-                middle += live[action]
-            middle /= models.n_actions
-            for action in range(models.n_actions):
-                live[action] += rate * (middle - live[action])

@@ -12,7 +12,7 @@ import numpy as np
 from sdm_gym._jit import helper, subroutine
 from sdm_gym.approximators.banks import Banks
 from sdm_gym.approximators.store import Approximator, Features, Store, activate_apart, settle
-from sdm_gym.arrays import Floats, Records, signed
+from sdm_gym.arrays import Flags, Floats, Records, signed
 from sdm_gym.learning import discount
 from sdm_gym.learning.constants import Constants
 from sdm_gym.learning.discount import UNSET, backed_up, fade, level
@@ -22,14 +22,13 @@ from sdm_gym.learning.replay.buffer import NOTHING, Buffer, age, oldest, record
 from sdm_gym.learning.replay.exploration import roam
 from sdm_gym.learning.replay.local_models import (
     LocalModels,
-    average,
     favour,
     read_noise,
     read_terms,
-    shrink,
     write_noise,
     write_terms,
 )
+from sdm_gym.learning.replay.sweep import sweep
 from sdm_gym.learning.rule import (
     NO_ACTION,
     Arrival,
@@ -123,12 +122,16 @@ class Replay(NamedTuple):
             end = recorded - 1 - below(work.rng, recorded - oldest(self.buffer))
             _replay(self, approximator, work, end, c.stretch)
             tally["credit"] -= c.stretch
+        due = work.sweep[0]
+        due["pull"] = due["shrink"] = 0.0
         if recorded % c.average_every == 0:
-            pull = c.average_every / max(c.window * age(self.buffer), c.average_every)
-            average(self.models, approximator.store, pull)
-            tally["mean_level"] += pull * (level(self) - tally["mean_level"])
+            due["pull"] = c.average_every / max(c.window * age(self.buffer), c.average_every)
+            tally["mean_level"] += due["pull"] * (level(self) - tally["mean_level"])
         if recorded % c.shrink_every == 0 and not tally["table"]:
-            shrink(self.models, approximator.store, _shrink_rate(self, work))
+            due["shrink"] = _shrink_rate(self, work)
+        if due["pull"] or due["shrink"]:
+            due["rows_left"] = approximator.store.counts[0]["size"]
+            sweep(self.models, approximator.store.values, work.sweep)
 
     def act(self, approximator: Approximator, work: Workspace, lane: int) -> int:
         buffer, state, c = self.buffer, self.lanes[lane], self.constants
@@ -137,6 +140,7 @@ class Replay(NamedTuple):
             activate_apart(approximator, buffer.states[slot], work.there)
         read_terms(self.models, approximator, buffer.states[slot], work.there)
         q, before = self.models.live[: self.n_actions], buffer.steps[slot]["action"]
+        _give_head_start(self, work.there, q)
         forbid(q, buffer.forbidden[slot])
         if c.roams and not (self.tally[0]["informed"] or _holds_a_log(self)):
             return roam(q, signed(before), state, epsilon, work.rng, c)
@@ -149,9 +153,13 @@ class Replay(NamedTuple):
         known = self.tally[0]["mean_level"] if features.starts[-1] else 0.0
         for action in range(len(q)):
             q[action] = known + self.models.mean[action]
+        _give_head_start(self, features, q)
 
     def frozen(self, banks: Banks) -> FrozenPolicy:
         means = self.models.parts(banks.filled().values)[1]
+        if (favourite := self.constants.favourite) != NO_ACTION:
+            means = means.copy()
+            means[:, 0, favourite] += _head_start(self) / max(1, len(banks.geometry.radii))
         known = float(self.tally[0]["mean_level"])
         return FrozenPolicy.of(banks, means, self.models.leverage, known, self.n_actions)
 
@@ -199,6 +207,7 @@ class Replay(NamedTuple):
     def restore(self, stored: Stored, banks: Banks) -> None:
         self.buffer.restore(stored, self.n_actions)
         stored.fill(self._counters())
+        in_range("favourite", self.constants.favourite, NO_ACTION, self.n_actions - 1)
         in_range("tally", self.tally["mean_error"], 0, math.inf)
         in_range("tally", self.tally["credit"], 0, self.constants.stretch)
         in_range("tally", self.tally["certainty"], 0, 1)
@@ -206,6 +215,36 @@ class Replay(NamedTuple):
         in_range("accidents", self.accidents["updates"], 0, math.inf)
         in_range("replay_lanes", self.lanes["latest"], NOTHING, self.buffer.recorded[0] - 1)
         in_range("replay_lanes", self.lanes["unlearned"], 0, self.constants.stretch)
+
+
+@helper
+def _head_start(rule: Replay) -> float:
+    return float(rule.constants.head_start * rule.tally[0]["mean_error"])
+
+
+@helper
+def _give_head_start(rule: Replay, features: Features, q: Floats) -> None:
+    """Another action must beat the favourite by more than chance would. Each bank has its say."""
+    if rule.constants.favourite != NO_ACTION:
+        weight = 0.0
+        for i in range(features.starts[-1]):
+            weight += features.weights[i] / len(features.peaks)
+        q[rule.constants.favourite] += weight * _head_start(rule) + 1e-300
+
+
+@subroutine
+def _demote(rule: Replay, values: Floats, here: Features, forbidden: Flags, norm: float) -> None:
+    """Put a table's forbidden actions below the others, so that it also serves without masks.
+
+    Where locations are shared, that would spill over to states that allow the action.
+    """
+    live, changes, worst = rule.models.live, rule.models.changes, math.inf
+    for action in range(len(forbidden)):
+        worst = worst if forbidden[action] else min(worst, live[action])
+    worst -= rule.tally[0]["mean_error"]
+    for action in range(len(forbidden)):
+        changes[action] = (worst - live[action]) / norm if forbidden[action] else 0.0
+    write_terms(rule.models, values, here)
 
 
 @helper
@@ -238,6 +277,9 @@ def _replay(
             activate_apart(approximator, buffer.states[slot], work.here)
             norm = read_terms(rule.models, approximator, buffer.states[slot], work.here)
             noise, taken = read_noise(values, work.here), live[max(action, 0)]
+            if buffer.forbidden.shape[1] and rule.tally[0]["table"]:
+                _demote(rule, values, work.here, buffer.forbidden[slot], norm)
+            _give_head_start(rule, work.here, chooser)
             forbid(chooser, buffer.forbidden[slot])
             worth = min(live[greedy(chooser)], ceiling)
             if action != NO_ACTION:
