@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import count, islice
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -12,7 +11,10 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from sdm_gym import checks, replies
 from sdm_gym.arrays import Floats
+from sdm_gym.replies import Info
 from sdm_gym.spaces import Observations, leaves
+lazy from sdm_gym.agents.plant_actions import PlantActions
+lazy from sdm_gym.agents.predictor import Predictor
 
 
 @runtime_checkable
@@ -25,6 +27,7 @@ class Policy(Protocol):
 # A function from one observation to an action. It may have state, and a `reset()` that clears it.
 Controller = Callable[[Any], Any]
 Player = Policy | Controller
+_Decide = Callable[[Any, Info], Any]  # serves one episode
 
 
 class Moment(NamedTuple):
@@ -53,14 +56,14 @@ def play(
     action_repeat: int | None = None,
 ) -> Iterator[Moment]:
     """Reset the env and step it to the episode's end, as the moments are asked for."""
-    hold = action_repeat or getattr(player, "action_repeat", 1)
     observation, info = replies.reset_with_info(env, seed, options)
-    takes_masks = _takes_masks(player)
     yield Moment(observation)
-    for step in count():
-        if step % hold == 0:
-            mask = replies.mask(env, info) if takes_masks else None
-            action = _decide(player, env, observation, mask, is_first=step == 0)
+    if isinstance(player, Policy):
+        decide = _of_policy(player, env, action_repeat)
+    else:
+        decide = _held(_of_controller(player, env), action_repeat or 1)
+    while True:
+        action = decide(observation, info)
         observation, reward, terminated, truncated, info = replies.step(env, action)
         yield Moment(observation, action, reward, terminated or truncated)
         if terminated or truncated:
@@ -91,49 +94,56 @@ def places(space: gym.Space[Any]) -> list[str]:
 
 def batchable(player: Player, env: gym.Env[Any, Any]) -> Policy | None:
     """The player, if it needs only observations, so that it can play many episodes at once."""
-    if not isinstance(player, Policy) or _has_baseline(player):
+    if not isinstance(player, Policy) or getattr(player, "baseline", None) is not None:
         return None
     if _takes_masks(player) and replies.mask(env, replies.reset_with_info(env)[1]) is not None:
         return None
     return player
 
 
-def _has_baseline(policy: Policy) -> bool:
-    return getattr(policy, "baseline", None) is not None
+def _takes_masks(policy: Policy) -> bool:
+    return "action_masks" in inspect.signature(policy.predict).parameters
 
 
-def _takes_masks(player: Player) -> bool:
-    return (
-        isinstance(player, Policy)
-        and "action_masks" in inspect.signature(player.predict).parameters
-    )
+def _of_policy(policy: Policy, env: gym.Env[Any, Any], action_repeat: int | None) -> _Decide:
+    """Our agents hold their own actions: a baseline runs on, and a mask can end a hold."""
+    is_ours, takes_masks = isinstance(policy, Predictor), _takes_masks(policy)
+    extras: dict[str, Any] = {"episode_start": True} if is_ours else {}
+
+    def decide(observation: Any, info: Info) -> Any:
+        empty: Any = create_empty_array(env.observation_space, 1)
+        batch = concatenate(env.observation_space, [observation], empty)
+        if takes_masks:
+            mask = replies.mask(env, info)
+            extras["action_masks"] = None if mask is None else [mask]
+        actions, state = policy.predict(batch, deterministic=True, **extras)
+        if is_ours:
+            extras.update(episode_start=False, state=None if action_repeat else state)
+        return actions[0]
+
+    return _held(decide, action_repeat or (1 if is_ours else getattr(policy, "action_repeat", 1)))
 
 
-def _decide(
-    player: Player, env: gym.Env[Any, Any], observation: Any, mask: Any, is_first: bool
-) -> Any:
-    if not isinstance(player, Policy):
-        if is_first and hasattr(player, "reset"):
-            player.reset()
-        return _as_action(player(observation), env.action_space)
-    empty: Any = create_empty_array(env.observation_space, 1)
-    batch = concatenate(env.observation_space, [observation], empty)
-    extras: dict[str, Any] = {} if mask is None else {"action_masks": [mask]}
-    if _has_baseline(player):
-        extras["episode_start"] = np.array([is_first])
-    return player.predict(batch, deterministic=True, **extras)[0][0]
+def _of_controller(controller: Controller, env: gym.Env[Any, Any]) -> _Decide:
+    """Its output is read as a baseline's is, so an actuator saturates at its range."""
+    if hasattr(controller, "reset"):
+        controller.reset()
+    actions = PlantActions(env.action_space)
+
+    def decide(observation: Any, info: Info) -> Any:
+        row = actions.numbers(controller(observation), "The controller")
+        return actions.batch(actions.clipped(row)[None])[0]
+
+    return decide
 
 
-def _as_action(given: Any, space: gym.Space[Any]) -> Any:
-    """A controller's output, as the env takes it. An actuator saturates at its range."""
-    action = given
-    with suppress(TypeError, ValueError):
-        values = np.asarray(given, np.float64).reshape(space.shape or ())
-        checks.finite("The action", values)
-        if isinstance(space, gym.spaces.Box):
-            values = values.clip(space.low, space.high)
-        is_whole = not np.issubdtype(space.dtype, np.floating)
-        action = (values.round() if is_whole else values).astype(space.dtype)[()]
-    if not space.contains(action):
-        raise ValueError(f"The controller gave {given!r}, which is no action of {space}")
-    return action
+def _held(decide: _Decide, hold: int) -> _Decide:
+    steps, action = count(), None
+
+    def holding(observation: Any, info: Info) -> Any:
+        nonlocal action
+        if next(steps) % hold == 0:
+            action = decide(observation, info)
+        return action
+
+    return holding

@@ -263,6 +263,13 @@ def test_plot_draws_an_episode_over_the_controllers(run, capsys):
     assert "observation[0]" not in picture
 
 
+def test_beside_a_baseline_the_map_is_of_corrections(ax):
+    agent = SDMSarsa("CartPole-v1", baseline=answer, seed=0).learn(100)
+    assert plots.plot_greedy_action(agent, ax).get_title() == "Correction"
+    labels = [patch.get_label() for patch in ax.get_legend().legend_handles]
+    assert labels == ["the baseline's", "left", "right", "unknown"]
+
+
 def test_plot_needs_no_env(tmp_path, capsys):
     SDMSarsa.paper(Quiz(), seed=0).learn(20).save(tmp_path / "model.zip")
     assert main(["plot", str(tmp_path)]) == 0

@@ -77,7 +77,8 @@ def _episode(args: argparse.Namespace) -> Any:
         print(f"No episode is drawn. {error}", file=sys.stderr)
         return None
     with closing(agent.env) as env:
-        players = {type(agent).__name__: agent} | players
+        baseline = {} if agent.baseline is None else {"its baseline": agent.baseline}
+        players = {type(agent).__name__: agent} | baseline | players
         traces = {
             name: plots.trace(each, env, args.seed, args.steps) for name, each in players.items()
         }

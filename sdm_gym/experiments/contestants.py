@@ -17,7 +17,7 @@ from sdm_gym.experiments import controllers
 from sdm_gym.experiments.evaluation import RandomPolicy
 from sdm_gym.experiments.records import Run
 from sdm_gym.extras import require
-from sdm_gym.playing import Player, Policy
+from sdm_gym.playing import Controller, Player, Policy
 lazy from sdm_gym.agents import Agent
 lazy from sdm_gym.envs.heuristic import HeuristicSwimmer
 lazy from sdm_gym.envs.swimmer import SwimmerEnv
@@ -27,6 +27,7 @@ OWN_AGENTS = ("sdm", "paper", "cmac", "cmac-paper")
 SB3_AGENTS = ("dqn", "ppo", "a2c", "sac", "td3")
 FIXED_POLICIES = ("random", "heuristic")
 AGENTS = OWN_AGENTS + SB3_AGENTS + FIXED_POLICIES
+_AGENT_OPTIONS = ("tensorboard_log", "baseline", "max_correction")
 
 
 class Contestant(Protocol):
@@ -54,17 +55,23 @@ def make_contestant(run: Run, open_env: Callable[[], gym.Env[Any, Any]]) -> Cont
         return _FixedPolicy(partial(controllers.load, run.agent, run.settings))
     env = open_env()
     if run.agent in OWN_AGENTS:
-        return _OwnContestant(make_agent(run.agent, env, run.seed, run.settings))
+        return _OwnContestant(make_agent(run.agent, env, run.seed, run.settings), run.settings)
     is_random = run.agent == "random"
     policy = RandomPolicy(env, run.seed) if is_random else _heuristic(env, **run.settings)
     return _FixedPolicy(lambda: policy)
 
 
 def make_agent(agent: str, env: gym.Env[Any, Any], seed: int, settings: Mapping[str, Any]) -> Agent:
-    """Build one of `OWN_AGENTS`."""
+    """Build one of `OWN_AGENTS`. Its setting `baseline` names a controller."""
     check_settings(agent, settings)
+    settings = {**settings, "baseline": _baseline(settings)}
     kind = _class_of(agent)
     return (kind.paper if agent.endswith("paper") else kind)(env, seed=seed, **settings)
+
+
+def _baseline(settings: Mapping[str, Any]) -> Controller | None:
+    name = settings.get("baseline")
+    return None if name is None else controllers.load(str(name))
 
 
 def learn_through(agent: Agent, checkpoints: Iterable[int]) -> Iterator[int]:
@@ -96,6 +103,8 @@ def check_settings(agent: str, settings: Mapping[str, Any]) -> None:
         return
     defaults = _defaults(agent)
     check_names(settings, defaults, f"{agent} setting")
+    if settings.get("baseline") is not None:
+        controllers.find(str(settings["baseline"]))
     for name, value in settings.items():
         is_schedule = agent in SB3_AGENTS and str(value).startswith("lin_")
         if isinstance(defaults[name], Real) and isinstance(value, str) and not is_schedule:
@@ -109,7 +118,7 @@ def _defaults(agent: str) -> dict[str, Any]:
     if agent in OWN_AGENTS:
         kind = _class_of(agent)
         settings = kind.PAPER() if agent.endswith("paper") else kind.DEFAULT()
-        return asdict(settings) | {"verbose": 0, "tensorboard_log": None}
+        return asdict(settings) | {"verbose": 0} | dict.fromkeys(_AGENT_OPTIONS)
     source = sb3.ALGORITHMS[agent] if agent in SB3_AGENTS else _heuristic
     set_by_the_run = ("env", "seed", "device", "_init_setup_model")
     parameters = inspect.signature(source).parameters.values()
@@ -130,8 +139,8 @@ def _heuristic(env: gym.Env[Any, Any], width: float = 1.0) -> Policy:
 
 
 class _OwnContestant:
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, agent: Agent, settings: Mapping[str, Any]) -> None:
+        self._agent, self._settings = agent, settings
         self.compile = agent.compile
 
     @property
@@ -148,7 +157,8 @@ class _OwnContestant:
 
     def snapshot(self) -> Callable[[], Policy]:
         self._agent.save(file := io.BytesIO())
-        return partial(sdm_gym.load, file)
+        settings = self._settings
+        return lambda: sdm_gym.load(file, baseline=_baseline(settings))
 
     def train(self, checkpoints: Iterable[int], on_checkpoint: Callable[[int], None]) -> None:
         for steps in learn_through(self._agent, checkpoints):

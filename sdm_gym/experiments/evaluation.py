@@ -72,9 +72,8 @@ def evaluate(
         episodes = len(starts)
     if episodes is not None and episodes < 1:
         raise ValueError("An evaluation needs at least one episode.")
-    if action_repeat is None:
-        action_repeat = getattr(policy, "action_repeat", 1)
-    hold = checks.whole("action_repeat", action_repeat, 1)
+    own = getattr(policy, "action_repeat", 1)
+    hold = checks.whole("action_repeat", own if action_repeat is None else action_repeat, 1)
     kwargs = dict(env_kwargs or {})
     with gym.make(env_id, **kwargs) as env:
         spec, space, maker = env.spec, env.observation_space, type(env.unwrapped).__module__
@@ -110,7 +109,9 @@ def evaluate(
         def play_apart(numbers: range) -> Played:
             resets = [(seed + i, None if starts is None else {"state": starts[i]}) for i in numbers]
             if in_batches is None:
-                played = [_play_alone(policy, singles[0], *reset, hold) for reset in resets]
+                played = [
+                    _play_alone(policy, singles[0], *reset, action_repeat) for reset in resets
+                ]
             else:
                 batches = batched(resets, width, strict=False)
                 played = [_play_single_envs(in_batches, singles, batch, hold) for batch in batches]
@@ -138,7 +139,7 @@ def _play_enough(
 
 
 def _play_alone(
-    policy: Player, env: gym.Env[Any, Any], seed: int, options: Any, action_repeat: int
+    policy: Player, env: gym.Env[Any, Any], seed: int, options: Any, action_repeat: int | None
 ) -> Played:
     _, *rewards = (moment.reward for moment in play(policy, env, seed, options, action_repeat))
     return np.array([sum(rewards)]), len(rewards)

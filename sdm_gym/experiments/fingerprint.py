@@ -20,9 +20,10 @@ _HERE = Path(__file__).parent
 _PACKAGE = _HERE.parent
 _LEARNING = ("_jit", "agents", "approximators", "learning")  # and all that these folders import
 _SCORING = ("execution.py", "evaluation.py", "contestants.py", "../playing.py", "../replies.py")
+_CONTROLLING = ("controllers.py", "../agents/plant_actions.py")
 
 
-def fingerprint(agent: str, env_id: str) -> str:
+def fingerprint(agent: str, env_id: str, baseline: str | None = None) -> str:
     parts = [(_HERE / name).read_bytes() for name in _SCORING] + _env(env_id)
     libraries = ["gymnasium", "numpy"]
     if agent in OWN_AGENTS:
@@ -33,8 +34,9 @@ def fingerprint(agent: str, env_id: str) -> str:
         libraries += ["stable_baselines3", "torch"]
     elif agent == "heuristic":
         parts += _module("sdm_gym.envs.heuristic")
-    elif controllers.is_name(agent):
-        parts += [(_HERE / "controllers.py").read_bytes(), *_module(agent.partition(":")[0])]
+    if controller := (agent if controllers.is_name(agent) else baseline):
+        parts += [(_HERE / name).read_bytes() for name in _CONTROLLING]
+        parts += _module(controller.partition(":")[0])
     return digest(*parts, *map(_version, libraries))
 
 

@@ -23,7 +23,7 @@ class RunFolder:
         self._fingerprint = cache(fingerprint)  # as the code was before the workers loaded it
 
     def code(self, run: Run) -> str:
-        return self._fingerprint(run.agent, run.env)
+        return self._fingerprint(run.agent, run.env, run.settings.get("baseline"))
 
     def get(self, run: Run) -> Result | None:
         """The stored result, or None if there is no whole one for exactly these settings."""

@@ -46,12 +46,18 @@ def known_names(env_id: str | None, fallback: list[str]) -> list[str]:
 
 def action_names(agent: Agent) -> list[str]:
     plain = [", ".join(f"{x:.3g}" for x in np.ravel(action)) for action in agent.actions]
-    return _known(agent.env_id, _ACTIONS, plain) if agent.actions.ndim == 1 else plain
+    if agent.actions.ndim != 1:
+        return plain
+    if agent.baseline is None:
+        return _known(agent.env_id, _ACTIONS, plain)
+    if agent.max_correction is None:  # the first leaves the choice to it, and the rest overrule it
+        return ["the baseline's", *_known(agent.env_id, _ACTIONS, plain[1:])]
+    return plain
 
 
 def has_ordered_names(agent: Agent) -> bool:
     """Whether the actions are known to be levels of one force, though their space is Discrete."""
-    return _family(agent.env_id) in ("MountainCar", "Acrobot")
+    return agent.baseline is None and _family(agent.env_id) in ("MountainCar", "Acrobot")
 
 
 def _family(env_id: str | None) -> str:

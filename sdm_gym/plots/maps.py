@@ -45,13 +45,13 @@ def plot_value(agent: Agent, ax: Axes | None = None, **view: Unpack[View]) -> Ax
 
 
 def plot_greedy_action(agent: Agent, ax: Axes | None = None, **view: Unpack[View]) -> Axes:
-    """The action that `predict(..., deterministic=True)` takes."""
+    """The action that `predict(..., deterministic=True)` takes; with a baseline, its correction."""
     ax, plane = axes_or_current(ax), Plane(agent, **view)
     if isinstance(plane.actions, Box):
         _draw_levels(ax, plane, plane.actions)
     else:
         _draw_choices(ax, plane)
-    return plane.label(ax, "Greedy action")
+    return plane.label(ax, "Greedy action" if agent.baseline is None else "Correction")
 
 
 def plot_coverage(agent: Agent, ax: Axes | None = None, **view: Unpack[View]) -> Axes:

@@ -12,7 +12,9 @@ from plants import servo_pd
 from toy_envs import COUNTDOWN
 
 from sdm_gym.experiments import Experiment, compare, evaluate
+from sdm_gym.experiments.contestants import make_agent
 from sdm_gym.experiments.execution import execute
+from sdm_gym.experiments.fingerprint import fingerprint
 
 SERVO = "plants:Servo-v0"
 
@@ -57,6 +59,23 @@ def test_a_controller_sees_one_episode_at_a_time_where_policies_play_many():
     assert (np.abs(np.diff(np.reshape(seen, (3, 200)))) < 0.07).all()  # the car's top speed
 
 
+def test_a_baseline_is_reset_for_each_episode_and_runs_on_while_a_correction_is_held():
+    settings = {"baseline": f"{__name__}:FirstSteps", "action_repeat": 4}
+    lengths = [gym.make(COUNTDOWN).reset(seed=5 + i)[0][0] for i in range(30)]
+    agent = make_agent("sdm", gym.make(COUNTDOWN), 0, settings)  # untrained, it corrects nothing
+    assert (
+        evaluate(agent, COUNTDOWN, episodes=30, seed=5).tolist() == np.minimum(lengths, 2).tolist()
+    )
+
+
+def test_a_run_takes_a_baseline_by_name():
+    run = run_of("sdm", SERVO, baseline="plants:servo_pd", max_correction=0.01)
+    result = execute(run.model_copy(update={"checkpoints": {100: 30}}))
+    alone = evaluate(servo_pd, SERVO, episodes=30, seed=5).mean()
+    assert result.checkpoints[-1].mean_return == pytest.approx(alone, abs=0.1)
+    assert fingerprint("sdm", COUNTDOWN, "plants:servo_pd") != fingerprint("sdm", COUNTDOWN)
+
+
 def test_the_servos_pd_scores_as_published():
     assert evaluate(servo_pd, SERVO, episodes=100, seed=90_000).mean().round(2) == -2.44
 
@@ -69,9 +88,8 @@ def test_a_plain_number_serves_as_an_action_and_saturates():
 @pytest.mark.parametrize(
     ("env", "action"), [(SERVO, np.nan), (SERVO, [1, 2]), (SERVO, None), (COUNTDOWN, 2)]
 )
-@pytest.mark.filterwarnings("ignore:.*Casting")
 def test_an_output_that_is_no_action_is_named(env, action):
-    with pytest.raises(ValueError, match=re.escape(f"The controller gave {action!r}")):
+    with pytest.raises(ValueError, match=re.escape(f"The controller gave the action {action!r}")):
         evaluate(lambda _: action, env, episodes=1)
 
 

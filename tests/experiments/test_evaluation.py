@@ -5,7 +5,7 @@ from toy_envs import COUNTDOWN, SHARED, SOLO
 
 from sdm_gym import SDMSarsa
 from sdm_gym.experiments import RandomPolicy, evaluate
-from sdm_gym.plots import film
+from sdm_gym.plots import film, trace
 
 
 class Rule:
@@ -125,8 +125,10 @@ gym.register("Picky-v0", Picky, max_episode_steps=10)
 )
 def test_policies_that_take_masks_are_given_them(space, convention):
     kwargs = {"space": space, "convention": convention}
-    policy = RandomPolicy(gym.make("Picky-v0", **kwargs))
-    assert evaluate(policy, "Picky-v0", kwargs, episodes=3).tolist() == [10, 10, 10]
+    env = gym.make("Picky-v0", **kwargs)
+    for policy in (RandomPolicy(env), SDMSarsa(env, action_repeat=3)):
+        assert evaluate(policy, "Picky-v0", kwargs, episodes=3).tolist() == [10, 10, 10]
+        assert trace(policy, env).rewards.sum() == 10
 
 
 def test_the_random_policy_serves_tuple_observations():
