@@ -156,6 +156,11 @@ def test_costs_that_fall_a_hundredfold_leave_room_for_the_late_ones(ax):
     assert np.diff(heights)[1] > np.ptp(heights) / 4
 
 
+def test_a_few_lucky_episodes_leave_the_scale_linear(ax):
+    env = Scripted(lambda *_: [0], lambda env, _: 9 * env.episode - 1000 if env.episode % 9 else -1)
+    assert plots.plot_learning_curve(SDMSarsa(env).learn(100), ax).get_yscale() == "linear"
+
+
 def test_a_map_looks_at_what_sways_the_action_where_the_agent_now_lives(ax):
     def observe(rng, episode):  # a constant, noise, x, the same in other units, and y
         noise, x, y = rng.uniform(-1, 1, 3) * (50 if episode < 20 else 1)

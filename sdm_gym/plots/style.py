@@ -19,9 +19,7 @@ from sdm_gym.colours import COLOURS
 from sdm_gym.plots.labels import has_ordered_names
 
 ORDERED = "plasma"  # its lightness rises all the way, and it has no white, which means unknown
-_WIDE_COSTS = (
-    50  # the ratio of the greatest cost to the least, from which their scale is logarithmic
-)
+_WIDE_COSTS = 50  # the ratio of the worst cost to a good one, from which the scale is logarithmic
 
 
 def distinct_colours(count: int) -> Floats:
@@ -77,12 +75,15 @@ def top_legend(figure: Figure, styles: Mapping[str, Mapping[str, Any]]) -> None:
 
 def spread_costs(ax: Axes, returns: Floats | list[float]) -> bool:
     """Use a logarithmic scale if all the returns are costs, and early ones dwarf the late."""
-    worst, best = np.min(returns, initial=np.inf), np.max(returns, initial=-np.inf)
-    if not (best < 0 and worst < _WIDE_COSTS * best):
+    if not len(returns):
         return False
-    ax.set_yscale("symlog", linthresh=-best / 10)
-    steps = (1, 3) if worst > 10_000 * best else (1,)
-    ax.yaxis.set_major_locator(SymmetricalLogLocator(subs=steps, base=10, linthresh=-best / 10))
+    worst, good, best = np.percentile(returns, [0, 75, 100])  # the best may be a lucky start's
+    if not (best < 0 and worst < _WIDE_COSTS * good):
+        return False
+    linear = 10 ** np.floor(np.log10(-good / 3))
+    ax.set_yscale("symlog", linthresh=linear, linscale=0.3)
+    steps = (1, 3) if worst > 10_000 * good else (1,)
+    ax.yaxis.set_major_locator(SymmetricalLogLocator(subs=steps, base=10, linthresh=linear))
     ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     return True
 
