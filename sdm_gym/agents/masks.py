@@ -13,25 +13,25 @@ from sdm_gym.learning.learner import Learner
 from sdm_gym.spaces import declared_range
 
 
-class Masks:
+class MaskFormat:
     """A mask has a flag for each action, or for each value of each axis in turn."""
 
-    def __init__(self, learner: Learner, baseline: Baseline | None) -> None:
-        self._learner, self._baseline = learner, baseline
-        self.space = baseline.actions.space if baseline else learner.action_space
+    def __init__(self, space: Any) -> None:
+        self.space = space
 
     @cached_property
     def _counts(self) -> list[int]:
         """Of the values along each axis."""
-        if not isinstance(self.space, Box):
-            low, high = (np.ravel(side).astype(int) for side in declared_range(self.space))
-            return list(map(int, high - low + 1))
-        if self._learner.is_actor or self._baseline:
-            raise ValueError(
-                f"A mask needs a list of actions, and {self.space} is a range. "
-                "Use a discrete space, or action_bins with no baseline."
-            )
-        return [len(self._learner.actions)]
+        if isinstance(self.space, Box):
+            return [self._grid_size()]
+        low, high = (np.ravel(side).astype(int) for side in declared_range(self.space))
+        return list(map(int, high - low + 1))
+
+    def _grid_size(self) -> int:
+        raise ValueError(
+            f"A mask needs a list of actions, and {self.space} is a range. "
+            "Use a discrete space, or action_bins with no baseline."
+        )
 
     @cached_property
     def _values(self) -> Ints:
@@ -73,6 +73,17 @@ class Masks:
         if not allowed.any():
             raise ValueError("The action mask is empty: it must allow at least one action")
         return allowed
+
+
+class Masks(MaskFormat):
+    def __init__(self, learner: Learner, baseline: Baseline | None) -> None:
+        super().__init__(baseline.actions.space if baseline else learner.action_space)
+        self._learner, self._baseline = learner, baseline
+
+    def _grid_size(self) -> int:
+        if self._learner.is_actor or self._baseline:
+            return super()._grid_size()
+        return len(self._learner.actions)
 
     def forbidden(self, allowed: Flags, base: Floats | None = None) -> Flags:
         """The learner's actions that one mask rules out, given the baseline's action there."""

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from copy import deepcopy
+from functools import cached_property
 from itertools import batched, count
 from typing import Any
 
@@ -14,6 +15,8 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 from sdm_gym import checks, replies
 from sdm_gym.arrays import Floats
 from sdm_gym.playing import Player, Policy, batchable, play
+from sdm_gym.spaces import action_table
+lazy from sdm_gym.agents.masks import MaskFormat
 
 TEST_SEED = 1_000_000_000  # far from the seeds that people train with
 FALLBACK_TIME_LIMIT = 1_000  # for an env that declares none: a greedy policy can loop for ever
@@ -37,19 +40,22 @@ class RandomPolicy:
     def predict(
         self, observation: Any, /, *, deterministic: bool, action_masks: Any = None
     ) -> tuple[Any, None]:
-        if action_masks is not None:
+        # A Box's mask is of some agent's grid, which says nothing of the actions between.
+        if action_masks is not None and not isinstance(self._actions, gym.spaces.Box):
             return [self._allowed(mask) for mask in action_masks], None
         return [self._actions.sample() for _ in iterate(self._observations, observation)], None
 
     def _allowed(self, mask: Any) -> Any:
-        """A mask has a flag for each value of each part of the action, as in sb3-contrib."""
-        space, flags = self._actions, (np.hstack(mask) != 0).astype(np.int8)
-        if isinstance(space, gym.spaces.MultiDiscrete):
-            return space.sample(tuple(np.split(flags, space.nvec.cumsum()[:-1])))
-        if isinstance(space, gym.spaces.MultiBinary):  # there, 2 stands for either value
-            may_be_0, may_be_1 = flags.reshape(-1, 2).T
-            return space.sample((may_be_1 * (1 + may_be_0)).reshape(space.shape))
-        return space.sample(flags)
+        choices = self._table[MaskFormat.check(self._masks.allowed([mask])[0])]
+        return choices[self._actions.np_random.integers(len(choices))]
+
+    @cached_property
+    def _table(self) -> Any:
+        return action_table(self._actions, None)
+
+    @cached_property
+    def _masks(self) -> MaskFormat:
+        return MaskFormat(self._actions)
 
 
 def evaluate(
