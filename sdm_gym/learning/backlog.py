@@ -9,14 +9,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy._core.multiarray import _set_madvise_hugepage  # type: ignore[attr-defined]
 
 from sdm_gym.arrays import Flags, Floats, Records
 from sdm_gym.learning.learner import Learner
 from sdm_gym.learning.loop import CUT, ENDED, HURRIED, STARTED, STEPPED, UNSEEN, WAITING
 from sdm_gym.slices import SLICE, Job
 
-_STEP = SLICE // 4  # what learning from a step costs
-_PATIENCE = 4096  # for this many queued steps a tick does a slice more, so that the queue ends
+_STEP = SLICE // 4  # the work of a step, bar its replays
+_HASTE = (
+    2  # times the work of a usual step, what a tick may always do: so the queue comes to an end
+)
+_USUAL = 256  # steps, over which that is taken
 
 
 class Report(NamedTuple):
@@ -40,6 +44,8 @@ class Backlog:
         self.reports: deque[Report] = deque()  # that the learner has yet to answer
         self._job: Job[None] | None = None
         self._told = int(learner.clock[0]["age"])
+        self._usual = 0.0  # the mean work of a step, with its sweeps
+        self._owed = 0  # work that was done, and that no tick has been charged for
         self._rows = {row.tobytes(): i for i, row in enumerate(learner.vectors)}
         # The learner's own choice, and its age in steps. The exchange has what was applied.
         self.choice: Floats = learner.exchange.applied[0].copy()
@@ -65,17 +71,17 @@ class Backlog:
         """Take a report, and do one tick's share of the work."""
         self.reports.append(report)
         self._told += report.event & STEPPED
-        share = SLICE * (1 + len(self.reports) // _PATIENCE)
+        share = max(SLICE, _HASTE * self._usual) if report.event & STEPPED else 1
         while share > 0 and self.is_busy:
             share -= self.advance()
 
     def advance(self) -> int:
         """Do a little of the work, and return how much."""
         job, self._job = self._job or self._digest(), None  # an error ends the job
-        if (done := next(job, None)) is None:
-            return _STEP
-        self._job = job
-        return done
+        if (done := next(job, None)) is not None:
+            self._job = job
+        owed, self._owed = self._owed, 0
+        return owed + (done or 0)
 
     def _digest(self) -> Job[None]:
         try:
@@ -130,21 +136,38 @@ class Backlog:
     def _observe(self, event: int) -> Job[bool]:
         learner = self._learner
         learner.exchange.events[0] = event | WAITING | HURRIED
-        is_ready, progress = learner.respond(), learner.core.work.sweep
-        if progress[0]["rows_left"]:
+        is_ready, progress = learner.respond(), learner.core.work.progress[0]
+        work, progress["replayed"] = _STEP + 2 * int(progress["replayed"]), 0
+        self._owed += work
+        if progress["rows_left"]:
             go_on = learner.sweeper
-            while progress[0]["rows_left"]:
-                yield SLICE
+            yield SLICE // 2
+            while progress["rows_left"]:
                 go_on()
-            yield SLICE
+                work += SLICE
+                yield SLICE
+        self._usual += (work - self._usual) / _USUAL
         return is_ready
 
     def _tend(self) -> Job[None]:
         learner = self._learner
         core = learner.core
-        yield from learner.tending()
+        yield from _in_small_pages(learner.tending())
         if learner.core is not core:  # binding the kernels to new arrays takes a slice for each
             for kernels in ("reader", "respond"):
                 yield SLICE
                 getattr(learner, kernels)
             yield SLICE
+
+
+def _in_small_pages(job: Job[None]) -> Job[None]:
+    """NumPy asks Linux for huge pages for large arrays, and the first touch of one can take ms."""
+    while True:
+        was_on = _set_madvise_hugepage(False)
+        try:
+            done = next(job, None)
+        finally:
+            _set_madvise_hugepage(was_on)
+        if done is None:
+            return
+        yield done

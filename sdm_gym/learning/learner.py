@@ -150,7 +150,7 @@ class Learner:
     @cached_property
     def sweeper(self) -> Callable[[], None]:
         core: Any = self.core
-        return sweeper(core.rule.models, core.approximator.store.values, core.work.sweep)
+        return sweeper(core.rule.models, core.approximator.store.values, core.work.progress)
 
     @cached_property
     def reader(self) -> Any:

@@ -165,7 +165,7 @@ def _observe_in_lane(core: Core, index: int) -> None:
     step_is_due = event & (STEPPED | CUT) and lane["held"] and _ends_hold(core, index)
     if event & UNSEEN:
         step_is_due, lane["held"] = False, 0
-    core.work.sweep[0]["is_hurried"] = event & HURRIED
+    core.work.progress[0]["is_hurried"] = event & HURRIED
     # A step may end one episode and start the next. As a loop, the rule is inlined only once.
     for starting in range(0 if step_is_due else 1, 2 if event & STARTED else 1):
         applied, forbidden = exchange.applied[index], exchange.forbidden[starting, index]

@@ -26,7 +26,15 @@ CLOCK = np.dtype(
         ("fault", "i8"),
     ]
 )
-SWEEP = np.dtype([("is_hurried", "i8"), ("rows_left", "i8"), ("pull", "f8"), ("shrink", "f8")])
+PROGRESS = np.dtype(
+    [
+        ("is_hurried", "i8"),  # then a sweep over all the locations may be left unfinished,
+        ("rows_left", "i8"),
+        ("pull", "f8"),  # with these rates
+        ("shrink", "f8"),
+        ("replayed", "i8"),  # terms, as a measure of the work done
+    ]
+)
 
 
 class Arrival(NamedTuple):
@@ -52,14 +60,14 @@ class Workspace(NamedTuple):
     q: Floats
     vectors: Floats  # the numbers of each action
     cached: Records  # whose latest state `there` holds: (lane, version)
-    sweep: Records  # over all the locations, which a hurried rule may leave unfinished
+    progress: Records
 
     @staticmethod
     def over(banks: Any, rule: Rule, clock: Records, rng: Words, vectors: Floats) -> Workspace:
         nothing = np.array([(-1, -1)], [("lane", "i8"), ("version", "i8")])
         here, there = rule.features(banks), rule.features(banks)
-        q, sweep = np.zeros(rule.n_actions), np.zeros(1, SWEEP)
-        return Workspace(clock, rng, here, there, q, vectors, nothing, sweep)
+        q, progress = np.zeros(rule.n_actions), np.zeros(1, PROGRESS)
+        return Workspace(clock, rng, here, there, q, vectors, nothing, progress)
 
 
 class Rule(Protocol):

@@ -85,6 +85,7 @@ def _review(
     spread = yield from spread_of.slices((yield from usual(buffer.origins, sample, c)), geometry)
     candidates = Candidates(spread, geometry, c)
     yield from take_stock(rule, sample, spread, geometry)
+    yield SLICE
     visit, radii = Revisit(banks, rule, rng), geometry.radii
     yield SLICE
 
@@ -116,7 +117,9 @@ def _review(
     if len(new):
         states = yield from by_rows(buffer.origins, sample, cost=4)
         before = None if keep.all() else (yield from visit.read(states))[0]
-        visit = Revisit((yield from visit.banks.with_banks(keep, new).build()), rule, rng)
+        banks = yield from visit.banks.with_banks(keep, new).build()
+        yield SLICE
+        visit = Revisit(banks, rule, rng)
         yield SLICE
         # This places the new banks' locations, which hold 0.
         yield from visit.read(states[: max(c.least_placed, int(c.placed * len(sample)))])

@@ -42,6 +42,11 @@ def _visit(parts: _Parts, states: Floats, rows: Floats, rate: float) -> int:
     return len(states)
 
 
+def look_up_cost(banks: Banks, n_actions: int) -> int:
+    """The work of reading one state, as slices count it. Wider banks activate more locations."""
+    return (4 + n_actions) * (4 + 2 * int(np.isfinite(banks.geometry.radii).sum()))
+
+
 class Revisit:
     """Every pass allocates around the states that it visits, so `banks` may be replaced."""
 
@@ -55,7 +60,7 @@ class Revisit:
         self.banks, self._kernel = banks, bind(_visit, parts, rows, rows, 0.0)
 
     def _pass(self, states: Floats, rows: Floats, rate: float) -> Job[None]:
-        cost = (16 + self.rule.n_actions) * (1 + len(self.banks.geometry.radii))
+        cost = look_up_cost(self.banks, self.rule.n_actions)
         part = 1 + SLICE // cost
         while len(states):
             done = self._kernel(states[:part], rows[:part], rate)

@@ -28,7 +28,7 @@ from sdm_gym.learning.replay.local_models import (
     write_noise,
     write_terms,
 )
-from sdm_gym.learning.replay.sweep import sweep
+from sdm_gym.learning.replay.sweep import begin_sweep
 from sdm_gym.learning.rule import (
     NO_ACTION,
     Arrival,
@@ -122,7 +122,7 @@ class Replay(NamedTuple):
             end = recorded - 1 - below(work.rng, recorded - oldest(self.buffer))
             _replay(self, approximator, work, end, c.stretch)
             tally["credit"] -= c.stretch
-        due = work.sweep[0]
+        due = work.progress[0]
         due["pull"] = due["shrink"] = 0.0
         if recorded % c.average_every == 0:
             due["pull"] = c.average_every / max(c.window * age(self.buffer), c.average_every)
@@ -130,8 +130,7 @@ class Replay(NamedTuple):
         if recorded % c.shrink_every == 0 and not tally["table"]:
             due["shrink"] = _shrink_rate(self, work)
         if due["pull"] or due["shrink"]:
-            due["rows_left"] = approximator.store.counts[0]["size"]
-            sweep(self.models, approximator.store.values, work.sweep)
+            begin_sweep(self.models, approximator.store, work.progress)
 
     def act(self, approximator: Approximator, work: Workspace, lane: int) -> int:
         buffer, state, c = self.buffer, self.lanes[lane], self.constants
@@ -276,6 +275,7 @@ def _replay(
         if not step["terminal"]:
             activate_apart(approximator, buffer.states[slot], work.here)
             norm = read_terms(rule.models, approximator, buffer.states[slot], work.here)
+            work.progress[0]["replayed"] += signed(work.here.n_listed[0])
             noise, taken = read_noise(values, work.here), live[max(action, 0)]
             if buffer.forbidden.shape[1] and rule.tally[0]["table"]:
                 _demote(rule, values, work.here, buffer.forbidden[slot], norm)

@@ -7,6 +7,7 @@ import numpy as np
 
 from sdm_gym._jit import bind, helper, kernel, subroutine
 from sdm_gym._jit.vectors import FLOATS, put, vector_at
+from sdm_gym.approximators.store import Store
 from sdm_gym.arrays import Floats, Records
 from sdm_gym.learning.replay.local_models import LocalModels
 
@@ -26,11 +27,20 @@ def sweeper(models: LocalModels, values: Floats, progress: Records) -> Callable[
 
 @kernel
 def _go_on(parts: _Parts) -> None:
-    sweep(parts.models, parts.values, parts.progress)
+    _sweep(parts.models, parts.values, parts.progress)
+
+
+@helper
+def begin_sweep(models: LocalModels, store: Store, progress: Records) -> None:
+    """A hurried sweep that is not short is left wholly for later: the step was work enough."""
+    state = progress[0]
+    state["rows_left"] = store.counts[0]["size"]
+    if not state["is_hurried"] or 2 * state["rows_left"] * store.values.shape[1] < _SLICE:
+        _sweep(models, store.values, progress)
 
 
 @subroutine
-def sweep(models: LocalModels, values: Floats, progress: Records) -> None:
+def _sweep(models: LocalModels, values: Floats, progress: Records) -> None:
     state = progress[0]
     stop = state["rows_left"]
     first = max(0, stop - 1 - _SLICE // values.shape[1]) if state["is_hurried"] else 0
