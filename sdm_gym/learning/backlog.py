@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy._core.multiarray import _set_madvise_hugepage  # type: ignore[attr-defined]
+from numpy._core.multiarray import _set_madvise_hugepage
 
 from sdm_gym.arrays import Flags, Floats, Records
 from sdm_gym.learning.learner import Learner
