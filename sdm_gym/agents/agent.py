@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import gymnasium as gym
 import numpy as np
@@ -19,7 +19,7 @@ from sdm_gym.agents.from_logs import FromLogs
 from sdm_gym.agents.log import Log
 from sdm_gym.agents.making import make_learner
 from sdm_gym.agents.masks import Masks
-from sdm_gym.agents.own_loop import OwnLoop
+from sdm_gym.agents.policy_only import PolicyOnly, Replica
 from sdm_gym.agents.rollout.callbacks import Callbacks, noting_resets
 from sdm_gym.agents.rollout.driver import Driver
 from sdm_gym.agents.rollout.training import Training
@@ -49,7 +49,7 @@ class _WarnsOnAgents(classmethod):  # type: ignore[type-arg]
         return load if agent is None else warn_and_load
 
 
-class Agent(FromLogs, OwnLoop, Adjustable, Exporting):
+class Agent(FromLogs, Exporting, Adjustable):
     """An agent that learns. It takes an env or two spaces. All but `env` goes by name.
 
     Args:
@@ -280,22 +280,34 @@ class Agent(FromLogs, OwnLoop, Adjustable, Exporting):
     def ep_success_buffer(self) -> deque[bool]:
         return self._log.successes
 
-    def save(self, path: File, exclude: Any = None, include: Any = None) -> None:
-        """Write all that learning depends on. `exclude` and `include` name nothing here."""
+    def save(
+        self,
+        path: File,
+        exclude: Any = None,
+        include: Any = None,
+        policy_only: bool = False,
+        max_bytes: int | None = 32_768,
+    ) -> None:
+        """Write all that learning depends on. `exclude` and `include` name nothing here.
+
+        With `policy_only`, write the greedy policy alone, as `export` would fit it in `max_bytes`.
+        """
         self.maintain()
-        header = contents.describe(self._learner) | self._log.lasting()
-        header |= {
+        header = contents.describe(self._learner) | {
             "written_by": f"sdm-gym {__version__}",
             "seed": self.seed,
             "verbose": self.verbose,
             "tensorboard_log": self.tensorboard_log and str(self.tensorboard_log),
             "env_id": self.env_id,
             "env_kwargs": self.env_kwargs,
-            "bookmark": self._driver.current_bookmark(),
             "baseline": self._baseline and self._baseline.describe(),
-            "own_loop": self._ticks_to_save(),
         }
-        model_file.write(path, header, self._learner.lasting())
+        if policy_only:
+            rest, arrays = self._policy_to_save(max_bytes)
+        else:
+            rest = {"bookmark": self._driver.current_bookmark(), "own_loop": self._ticks_to_save()}
+            rest, arrays = rest | self._log.lasting(), self._learner.lasting()
+        model_file.write(path, header | rest, arrays)
 
     @classmethod
     def load(
@@ -313,7 +325,7 @@ class Agent(FromLogs, OwnLoop, Adjustable, Exporting):
 
         `overrides` and `custom_objects` may set `seed`, `verbose`, `tensorboard_log`,
         `stats_window_size`, `learning_rate`, `epsilon`, `gamma` and `replay_ratio`.
-        Unknown `custom_objects` are ignored.
+        Unknown `custom_objects` are ignored. A file saved with `policy_only` gives a `PolicyOnly`.
         """
         classes = [cls] if hasattr(cls, "DEFAULT") else cls.__subclasses__()
         kinds = (
@@ -321,16 +333,23 @@ class Agent(FromLogs, OwnLoop, Adjustable, Exporting):
         )
         owners = {kind: each for each, kind in kinds if kind}
         with model_file.reading(path, cls.__name__) as (header, arrays):
-            learner = contents.rebuild(owners, header, arrays)
+            policy = header.get("policy")
+            learner = (Replica.of if policy else contents.rebuild)(owners, header, arrays)
             agent = object.__new__(owners[type(learner.settings)])
             given = saved_baseline(baseline, header["baseline"], learner)
-            agent._set_up(learner, given, **{name: header[name] for name in _OPTIONS})
+            agent._set_up(
+                learner, given, **{name: header[name] for name in _OPTIONS if name in header}
+            )
             agent.tensorboard_log = str(folder) if (folder := agent.tensorboard_log) else None
             agent.env_id = str(header["env_id"]) if header["env_id"] else None
             agent.env_kwargs = dict(header["env_kwargs"])
-            agent._driver.restore(header["bookmark"])
-            agent._log.restore(header)
-            agent._restore_ticks(header["own_loop"])
+            if policy:
+                loaded = cast(Self, PolicyOnly(agent, policy))
+            else:
+                loaded = agent
+                agent._driver.restore(header["bookmark"])
+                agent._log.restore(header)
+                agent._restore_ticks(header["own_loop"])
         known = {*asdict(agent.settings), *_OPTIONS}
         changes = {name: v for name, v in (custom_objects or {}).items() if name in known}
         changes |= overrides
@@ -342,7 +361,7 @@ class Agent(FromLogs, OwnLoop, Adjustable, Exporting):
         agent._change(changes)
         if env is not None:
             agent.set_env(env, force_reset)
-        return agent
+        return loaded
 
     vars()["load"] = _WarnsOnAgents(load.__func__)  # type: ignore[attr-defined]
 

@@ -39,7 +39,9 @@ def identifier(path: Path) -> str:
     return name if name[:1].isalpha() else f"policy_{name}".rstrip("_")
 
 
-def write(policy: Policy, path: Path, notes: Sequence[str], is_correction: bool) -> None:
+def write(
+    policy: Policy, path: Path, notes: Sequence[str], is_correction: bool
+) -> tuple[Path, Path]:
     """The source holds a copy of the header, so it never has to quote a file's name."""
     source_path, header_path = destinations(path)
     name, tables = identifier(path), Tables.of(policy)
@@ -62,6 +64,7 @@ def write(policy: Policy, path: Path, notes: Sequence[str], is_correction: bool)
         source_path, _filled("policy.c.in", header=header, name=name, tables="\n".join(lines))
     )
     write_text(header_path, header)
+    return source_path, header_path
 
 
 def _filled(template: str, /, **values: Any) -> str:
@@ -78,6 +81,7 @@ def _comment(paragraphs: Sequence[str]) -> str:
 
 
 def _layout(policy: Policy) -> Iterator[str]:
+    yield "The observation is as the agent saw it: apply the env's wrappers, if any, first."
     first = 0
     for path, leaf in leaves(policy.observations.space):
         last = first + int(np.prod(leaf.shape)) - 1

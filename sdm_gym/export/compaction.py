@@ -24,8 +24,9 @@ SAMPLES, MOST_LABELS = 100_000, 10_000_000  # states to fit on, and their output
 TRIALS = 2_000  # visited states on which the loss is measured
 JITTER = 0.2  # of the way between two visited states, the most that a sample is moved
 FEWEST_LOCATIONS, MOST_LOCATIONS = 8, 32  # in a row, while there are bytes for a second bank
+MOST_BANKS = 24  # more take time, and add little
 WORK = 0.42  # of the instructions of a 64 x 64 network, what a compact policy may take
-RANKING_RATE, LEVEL_RATE = 0.03, 0.003  # step sizes: scores span far more than levels do
+RANKING_RATE, LEVEL_RATE = 0.03, 0.02  # step sizes: for each bank, and for all of them together
 
 Teacher = Callable[[Floats], Floats]  # `Policy.outputs` of the full policy, or a faster equal
 
@@ -71,11 +72,13 @@ def compact(
     rng = np.random.default_rng(0)
     trials = states[rng.integers(len(states), size=TRIALS)]
     candidates = [_distilled(policy, _largest(policy, smallest, budget), teacher, states, rng)]
-    if isinstance(policy.form, FrozenPolicy) and policy.observations.categorical.all():
-        candidates += _pruned(policy, policy.form, budget, states)  # a table has no shape to follow
+    if isinstance(policy.form, FrozenActor):
+        candidates += _rounded(policy, policy.form, budget)
+    elif policy.observations.categorical.all():  # a table has no shape for a lattice to follow
+        candidates += _pruned(policy, policy.form, budget, states)
     wanted = teacher(trials)
     judged = [(each, _judge(each, trials, wanted)) for each in candidates]
-    return min(judged, key=lambda pair: pair[1].regret or 0)
+    return min(judged, key=lambda pair: pair[1].regret or pair[1].error or 0)
 
 
 def _size(policy: Policy) -> int:
@@ -103,22 +106,20 @@ def _judge(policy: Policy, trials: Floats, wanted: Floats) -> Report:
 
 def _smallest(policy: Policy, states: Floats) -> FrozenActor:
     """One bank of two blank locations. Scores pass for actuators that are never clipped."""
-    if isinstance(form := policy.form, FrozenActor):
-        signals, actuators = form.signals, form.actuators
-    else:
-        geometry = Geometry(form.radii, form.angular, form.categorical)
-        signals = signals_for(geometry, policy.observations.declared)
-        actuators = actuators_of(Box(-1, 1, (policy.n_outputs,)))
-    tables = np.zeros(0), np.zeros(0), np.zeros(0)
-    form = FrozenActor(*distil.whitened(signals, states), distil.REACH, *tables, 0, actuators)
-    return _resized(form, 1, 2)
+    if isinstance(form := policy.form, FrozenActor):  # holding a set point takes more than 8 bits
+        return _resized(form._replace(laws=np.zeros(0, np.int16), n_tilings=0), 1, 2)
+    geometry = Geometry(form.radii, form.angular, form.categorical)
+    inputs = distil.whitened(signals_for(geometry, policy.observations.declared), states)
+    empty: NDArray[Any] = np.zeros(0, np.int8)
+    scores = actuators_of(Box(-1, 1, (policy.n_outputs,)))
+    return _resized(FrozenActor(*inputs, distil.REACH, empty, empty, empty, 0, scores), 1, 2)
 
 
 def _resized(form: FrozenActor, n_banks: int, n_locations: int) -> FrozenActor:
-    n_terms = 1 + len(form.signals)
-    laws: NDArray[Any] = np.zeros((n_banks, n_locations, len(form.actuators), n_terms), np.int8)
-    directions = np.zeros((n_terms, n_banks))
-    return form._replace(directions=directions, laws=laws, familiarity=laws[..., 0, 0])
+    shape = n_banks, n_locations, len(form.actuators), 1 + len(form.signals)
+    flags: NDArray[Any] = np.zeros(shape[:2], np.int8)
+    laws, directions = np.zeros(shape, form.laws.dtype), np.zeros((shape[3], n_banks))
+    return form._replace(directions=directions, laws=laws, familiarity=flags)
 
 
 def _largest(policy: Policy, form: FrozenActor, budget: float) -> FrozenActor:
@@ -128,8 +129,8 @@ def _largest(policy: Policy, form: FrozenActor, budget: float) -> FrozenActor:
         n_fit = bisect_right(counts, budget, key=lambda n: _size(replace(policy, form=sized(n))))
         return counts[max(0, n_fit - 1)]
 
-    in_time = range(1, 1 + _banks_in_time(form, policy.observations.size))
-    n_banks = most(in_time, lambda n: _resized(form, n, FEWEST_LOCATIONS))
+    n_banks = min(MOST_BANKS, _banks_in_time(form, policy.observations.size))
+    n_banks = most(range(1, 1 + n_banks), lambda n: _resized(form, n, FEWEST_LOCATIONS))
     n_locations = most(range(2, 1 + MOST_LOCATIONS), lambda n: _resized(form, n_banks, n))
     return _resized(form, n_banks, n_locations)
 
@@ -150,7 +151,7 @@ def _distilled(
     points = _around(states, policy.observations.categorical, count, rng)
     if policy.actions is None:
         levels = (teacher(points) - blank.actuators["middle"]) * blank.actuators["per_half"]
-        loss, rate = distil.level_loss(levels), LEVEL_RATE
+        loss, rate = distil.level_loss(levels), LEVEL_RATE / len(blank.laws)
     else:
         loss, rate = distil.ranking_loss(teacher(points), rng), RANKING_RATE
     form = distil.fit(blank, points, loss, rate, rng)
@@ -165,6 +166,13 @@ def _around(states: Floats, categorical: Flags, count: int, rng: np.random.Gener
     return np.array(np.where(categorical, swapped, points + moves * (one - other)))
 
 
+def _rounded(policy: Policy, form: FrozenActor, budget: float) -> list[Policy]:
+    """The actor itself in fewer bits, if it is small and quick enough."""
+    is_quick = len(form.laws) <= _banks_in_time(form, policy.observations.size)
+    versions = (replace(policy, form=distil.rounded(form, bits)) for bits in (np.int16, np.int8))
+    return [each for each in versions if is_quick and _size(each) <= budget]
+
+
 def _pruned(policy: Policy, form: FrozenPolicy, budget: float, states: Floats) -> list[Policy]:
     """The locations that did most to set actions apart, in 8 bits, if any fit."""
     form, uses = differences(form), np.zeros(len(form.banks))
@@ -172,7 +180,7 @@ def _pruned(policy: Policy, form: FrozenPolicy, budget: float, states: Floats) -
     for i in np.argsort(-counts)[:TRIALS]:
         rows, _, added = form.contributions(distinct[i])
         uses[rows] += counts[i] * np.ptp(added, axis=1)
-    order, terms = np.argsort(-uses, kind="stable"), distil.in_bytes(form.terms)[0]
+    order, terms = np.argsort(-uses, kind="stable"), distil.quantised(form.terms, np.int8)[0]
 
     def keeping(count: int) -> Policy:
         rows = order[:count]

@@ -21,7 +21,7 @@ RIDGE = 1e-3  # so that whitening does not blow up noise
 FAMILIAR = 5e-4  # of the visited states, about what makes a location covered
 SOFTNESS = 0.2  # of the mean regret, a gap between two actions that is worth little
 MASKED = 0.3  # of the samples, those with half of the actions hidden: the runners-up count too
-TOLERANCE = 0.05  # of half an actuator's range, the error past which the loss grows only linearly
+TOLERANCE = 0.01  # of half an actuator's range, the error past which the loss grows only linearly
 GLITCHES = 1e-4  # of the states, on either side, those that do not set a scale
 
 # From a batch's outputs and the numbers of its samples, the gradient of the loss.
@@ -81,7 +81,7 @@ class _Adam:
 def fit(
     blank: FrozenActor, points: Floats, gradient: Gradient, rate: float, rng: np.random.Generator
 ) -> FrozenActor:
-    """Directions and 8-bit laws of the shape of `blank`'s."""
+    """Directions and laws, of the shape and the precision of `blank`'s."""
     n_banks, n_locations, n_outputs, n_terms = blank.laws.shape
     terms = blank.inputs(points).astype(np.float32)
     start = np.vstack([np.eye(n_terms - 1), rng.normal(size=(n_banks, n_terms - 1))])[:n_banks]
@@ -98,11 +98,9 @@ def fit(
             changes = _gradients(values, turns.values, terms[batch], gradient, batch)
             laws.step(changes[0], pace * rate)
             turns.step(changes[1], pace * TURN_RATE)
-    rounded, quantum = in_bytes(values.reshape(blank.laws.shape))
     directions = turns.values.astype(np.float64) * (n_locations - 1) / SPAN
-    actuators = blank.actuators.copy()
-    actuators["half"] *= quantum
-    return blank._replace(directions=directions, laws=rounded, actuators=actuators)
+    fitted = values.reshape(blank.laws.shape).astype(np.float64)
+    return rounded(blank._replace(directions=directions, laws=fitted), blank.laws.dtype)
 
 
 def _gradients(
@@ -124,10 +122,16 @@ def _gradients(
     return (active.T @ pulls).reshape(laws.shape), terms.T @ on_places
 
 
-def in_bytes(numbers: NDArray[Any]) -> tuple[NDArray[Any], float]:
+def quantised(numbers: Floats, dtype: Any) -> tuple[NDArray[Any], float]:
     """The numbers as whole multiples of a quantum, and that quantum."""
-    quantum = float(np.abs(numbers).max(initial=0)) / 127 or 1.0
-    return np.round(numbers / quantum).astype(np.int8), quantum
+    quantum = float(np.abs(numbers).max(initial=0)) / np.iinfo(dtype).max or 1.0
+    return np.round(numbers / quantum).astype(dtype), quantum
+
+
+def rounded(form: FrozenActor, dtype: Any) -> FrozenActor:
+    (laws, quantum), actuators = quantised(form.laws, dtype), form.actuators.copy()
+    actuators["half"] *= quantum
+    return form._replace(laws=laws, actuators=actuators)
 
 
 def familiar_with(form: FrozenActor, states: Floats) -> FrozenActor:

@@ -21,6 +21,7 @@ class Policy:
     action_space: Space[Any]
     actions: NDArray[Any] | None  # those that the outputs score; None if they are the action itself
     hold: int
+    favourite: int  # the action that leaves a baseline alone, and wins ties; else negative
 
     @property
     def bounds(self) -> Floats:
@@ -35,7 +36,8 @@ class Policy:
         """Scores that rank the actions, or the level of each actuator."""
         form = self.form
         if isinstance(form, FrozenPolicy):
-            return np.reshape([form.q_values(x) for x in points], (-1, self.n_outputs))
+            scores = np.reshape([form.q_values(x) for x in points], (-1, self.n_outputs))
+            return np.array(scores + 1e-300 * (np.arange(self.n_outputs) == self.favourite))
         if self.actions is None:
             return _in_parts(form.action, points)
         return _in_parts(lambda part: form.contributions(part).sum(axis=(1, 2)), points)

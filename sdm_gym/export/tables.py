@@ -39,7 +39,11 @@ class Tables(NamedTuple):
             "WIDTH": len(low),
         }
         if policy.actions is not None:
-            arrays |= _floats(actions=policy.actions.reshape(-1, len(low)).clip(low, high))
+            table = policy.actions.reshape(-1, len(low)).astype(float).clip(low, high)
+            rest = float(table[policy.favourite, 0]) if policy.favourite >= 0 else 0.0
+            resting = int(np.abs(table - rest).sum(axis=1).argmin())
+            constants |= {"FAVOURITE": policy.favourite, "REST": rest, "RESTING": resting}
+            arrays |= _floats(actions=table)
         elif isinstance(form, FrozenActor):
             arrays |= _floats(middles=form.actuators["middle"], halves=form.actuators["half"])
             arrays |= _floats(lows=low, highs=high)
@@ -59,11 +63,11 @@ def _inner_bounds(policy: Policy) -> NDArray[np.float32]:
 
 
 def _floats(**arrays: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    """An array that was rounded to bytes stays so."""
+    """An array that was rounded to whole numbers stays so."""
     for name, array in arrays.items():
         if not np.abs(array).max(initial=0) <= _FLOAT.max:
             raise ValueError(f"The policy's {name} hold a number that a C float cannot")
-    return {name: a if a.dtype == np.int8 else a.astype(np.float32) for name, a in arrays.items()}
+    return {name: a if a.dtype.kind == "i" else a.astype(np.float32) for name, a in arrays.items()}
 
 
 def _whole(**arrays: Any) -> dict[str, NDArray[Any]]:
@@ -94,6 +98,8 @@ def _of_lattice(form: FrozenActor) -> Tables:
 
 def differences(form: FrozenPolicy) -> FrozenPolicy:
     """The same choices, without what all actions share, nor terms that no location has."""
+    if form.terms.dtype.kind == "i":  # it was made so before it was rounded
+        return form
     terms = form.terms.astype(np.float64)
     if terms.shape[2] == form.n_actions:
         terms -= (terms.max(axis=2, keepdims=True) + terms.min(axis=2, keepdims=True)) / 2
@@ -103,7 +109,7 @@ def differences(form: FrozenPolicy) -> FrozenPolicy:
 
 
 def _of_memory(form: FrozenPolicy) -> Tables:
-    form = form if form.terms.dtype == np.int8 else differences(form)
+    form = differences(form)
     seen, n_banks = np.isfinite(form.radii), len(form.radii)
     coordinates, first_axis = np.nonzero(seen)[1], np.append(0, seen.sum(axis=1).cumsum())
     constants: dict[str, float] = {"BANKS": n_banks, "TILINGS": form.n_tilings}

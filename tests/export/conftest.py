@@ -5,7 +5,8 @@ import device
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+from plants import servo_pd
 from small_envs import on_its_task
 
 from sdm_gym import CMACSarsa, SDMSarsa, load
@@ -30,6 +31,10 @@ class Wander(gym.Env):
         return self.reset()[0], reward, False, False, {}
 
 
+def lean(observation):
+    return int(observation[2] > 0)
+
+
 MAKERS = {
     "sdm": lambda: on_its_task("sdm").learn(3000),
     "cmac": lambda: on_its_task("cmac").learn(1500),
@@ -45,6 +50,9 @@ MAKERS = {
     "actor": lambda: SDMSarsa("Pendulum-v1", seed=0).learn(8000),
     "cmac-actor": lambda: CMACSarsa(Wander(Box(-0.1, 0.7, (2, 1), np.float64)), seed=0).learn(1000),
     "whole-actor": lambda: SDMSarsa(Wander(Box(5, 200, (2,), np.int16)), seed=0).learn(1000),
+    "switches": lambda: SDMSarsa(Wander(MultiDiscrete([3, 2], start=[-1, 4])), seed=0).learn(1000),
+    "override": lambda: SDMSarsa("CartPole-v1", seed=0, baseline=lean).learn(2000),
+    "offset": lambda: SDMSarsa("Servo-v0", seed=0, baseline=servo_pd, action_bins=3).learn(2000),
     "held": lambda: load(FIXTURES / "format-1" / "many-actions.zip"),
 }
 
@@ -60,6 +68,12 @@ def trained():
         return agent
 
     return make
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    """For tests that do not judge the fit."""
+    monkeypatch.setattr("sdm_gym.export.distil.STEPS", 200)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from gymnasium.spaces import Dict
 
 EXACT = ["sdm", "cmac", "paper-sdm", "paper-cmac", "full-cmac", "untrained", "untrained-cmac"]
-EXACT += ["taxi", "blackjack", "grid", "held"]
+EXACT += ["taxi", "blackjack", "grid", "held", "switches"]
 FORMS = [("sdm", None), ("cmac", None), ("full-cmac", None), ("sdm", 8192)]
 FORMS += [("actor", None), ("actor", 4096), ("whole-actor", None)]
 needs_a_board = pytest.mark.skipif(
@@ -85,6 +85,26 @@ def test_a_compact_policy_is_read_as_numpy_reads_it(name, max_bytes, trained, co
     assert not report.is_exact
     assert lost.max() <= 1e-5 * np.abs(scores).max()
     assert coverage == pytest.approx(policy.coverage(points), abs=1e-3)
+
+
+@pytest.mark.parametrize(("name", "no_correction"), [("override", -1), ("offset", 0)])
+def test_beside_a_baseline_it_gives_the_correction_and_says_so(
+    name, no_correction, trained, compiled, source, states, capsys
+):
+    agent = trained(name)
+    function, points = compiled(agent)[0], states(agent, 2000)
+    points[::10] += 1000  # where all actions tie, the baseline has its way
+    corrections, bases = function.act(points)[0][:, 0], np.ravel([*map(agent.baseline, points)])
+    if name == "override":
+        actions = np.where(corrections == -1, bases, corrections)
+    else:
+        actions = (bases + corrections).clip(-10, 10)
+    assert np.isclose(actions, agent.predict(points, deterministic=True)[0].ravel()).mean() > 0.995
+    assert set(corrections[::10]) == {no_correction} != set(corrections)
+    assert function.act(points[:1] * np.nan)[0] == no_correction
+    assert function.act(points[:1], [[0, 0, 0]])[0] == no_correction
+    assert "#define POLICY_IS_CORRECTION 1" in source.with_suffix(".h").read_text()
+    assert "is a correction to the baseline" in capsys.readouterr().out
 
 
 def test_a_mask_leaves_the_best_of_the_allowed_actions(trained, compiled, states):

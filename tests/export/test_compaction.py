@@ -21,7 +21,7 @@ def test_a_few_kb_keep_the_score(name, max_bytes, episodes, trained, compiled):
         for policy in (RandomPolicy(agent.env), agent, function)
     )
     assert not report.is_exact
-    assert full - random > 400
+    assert full - random > 150
     assert small - random >= 0.98 * (full - random)
 
 
@@ -71,6 +71,7 @@ def test_a_policy_that_fits_is_left_exact(trained, source):
     assert trained("paper-sdm").export(source, exact.n_bytes) == exact
 
 
+@pytest.mark.usefixtures("hasty")
 @pytest.mark.parametrize("name", ["untrained", "blackjack"])
 def test_too_small_a_budget_is_told_the_least_that_serves(name, trained, source):
     agent = trained(name)

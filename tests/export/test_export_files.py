@@ -59,6 +59,7 @@ def test_actions_that_a_float_cannot_hold_are_refused(source):
         agent.export(source)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_the_command_writes_what_the_agent_does(trained, tmp_path, capsys):
     agent, run = trained("paper-sdm"), tmp_path / "run"
     agent.save(run / "model.zip")

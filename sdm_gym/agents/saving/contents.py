@@ -30,17 +30,25 @@ def describe(learner: Learner) -> dict[str, Any]:
 
 
 def rebuild(kinds: Iterable[type[Settings]], header: dict[str, Any], arrays: Arrays) -> Learner:
+    if "policy" in header:
+        raise ValueError("it was saved with policy_only, and lacks what learning needs")
+    learner = untrained(Learner, kinds, header)
+    learner.restore(Stored(arrays), header["uses_masks"])
+    return learner
+
+
+def untrained[L: Learner](
+    make: type[L], kinds: Iterable[type[Settings]], header: dict[str, Any]
+) -> L:
     kind = next((kind for kind in kinds if kind.__name__ == header["design"]), None)
     if kind is None:
         raise ValueError(f"it holds an agent with {header['design']}. Try sdm_gym.load")
-    learner = Learner(
+    return make(
         spaces.rebuild(header["observation_space"]),
         spaces.rebuild(header["action_space"]),
         kind.from_keywords(header["settings"]),
         constants=TypeAdapter(Constants).validate_python(header["constants"]),
     )
-    learner.restore(Stored(arrays), header["uses_masks"])
-    return learner
 
 
 def recipe(env: Any) -> tuple[str, dict[str, Any]] | None:
