@@ -4,19 +4,18 @@ import warnings
 from contextlib import closing
 from typing import Any, Self
 
+import numpy as np
 lazy from tqdm.auto import tqdm
 
-from sdm_gym.agents.predictor import Predictor
-from sdm_gym.agents.rollout.driver import Driver
-from sdm_gym.learning.offline import learn_offline
+from sdm_gym.agents.baseline import Baseline
+from sdm_gym.agents.own_loop import OwnLoop
+from sdm_gym.learning.offline import Experience, learn_offline
 from sdm_gym.learning.settings import PaperSettings
 from sdm_gym.logs.columns import Names
-from sdm_gym.logs.reading import Reward, read_log
+from sdm_gym.logs.reading import Reward, decoder, read_log
 
 
-class FromLogs(Predictor):
-    _driver: Driver
-
+class FromLogs(OwnLoop):
     def learn_from(
         self,
         log: Any,
@@ -52,7 +51,7 @@ class FromLogs(Predictor):
         experience = read_log(
             log,
             learner.observations,
-            learner.action_space,
+            self.action_space,
             reward,
             observations=observations,
             actions=actions,
@@ -61,6 +60,12 @@ class FromLogs(Predictor):
             truncated=truncated,
             action_masks=action_masks,
         )
+        if experience.forbidden.size:  # a mask by axes becomes one by actions
+            allowed = self._masks.allowed(~experience.forbidden, len(experience.states))
+            experience = experience._replace(forbidden=~allowed)
+        self._close_ticks()
+        if self._baseline:
+            experience = self._as_corrections(experience, self._baseline)
         n_steps = len(experience.steps())
         bar = tqdm(total=n_steps, unit=" steps", disable=None if progress_bar else True)
         try:
@@ -76,3 +81,28 @@ class FromLogs(Predictor):
                 stacklevel=2,
             )
         return self
+
+    def _as_corrections(self, log: Experience, baseline: Baseline) -> Experience:
+        """Play the baseline over the log, to see how the logged actions differ from its own."""
+        decode, corrections = decoder(self.observation_space), baseline.corrections
+        has_step, is_reached = log.goes_on | log.terminal, np.append(False, log.goes_on[:-1])
+        actions = np.zeros((len(has_step), len(corrections.nothing)))
+        width = len(self.actions) if log.forbidden.size else 0
+        forbidden, is_far = np.zeros((len(has_step), width), np.bool_), np.zeros_like(has_step)
+        for row in np.flatnonzero(has_step | is_reached):
+            base = baseline.propose(decode(log.states[row]), starts=not is_reached[row])
+            if width:
+                forbidden[row] = self._masks.forbidden(~log.forbidden[row], base)
+            if has_step[row]:
+                actions[row] = corrections.between(base, log.actions[row])
+                is_far[row] = not corrections.covers(actions[row])
+        if n_far := np.count_nonzero(is_far):
+            problem = (
+                f"In {n_far:,} of {np.count_nonzero(has_step):,} logged steps the action lies too "
+                f"far past max_correction from that of the baseline {baseline.name}"
+            )
+            if (is_far == has_step).all():
+                raise ValueError(f"{problem}. Is it the controller that made the log?")
+            warnings.warn(f"{problem}. They are left out.", stacklevel=3)
+        ends = log.goes_on & ~is_far, log.terminal & ~is_far
+        return Experience(log.states, actions, log.rewards, *ends, forbidden)

@@ -70,8 +70,11 @@ class Constants(NamedTuple):
     roams: bool = True  # dithering rarely finds a distant goal
     longest_roam: Factor = 64.0  # for which a roaming action is held
     # Logs
-    tether: Amount = 0.7  # the penalty on actions that a log seldom took
-    tether_softness: Amount = 0.1  # of the local noise, how near the best an action pays it too
+    doubt: Factor = 2.5  # times locations to a row: the penalty on actions that a log seldom took
+    most_doubt: Annotated[float, Field(gt=0, le=1)] = 0.5
+    tether: Share = 0.03  # of another action's lead over the logged one, what it also pays
+    margin: Amount = 0.1  # of the logged rewards' spread
+    softness: Amount = 0.1  # of the local noise, how near the best an action pays too
     logged_shared: Share = 0.85  # as `shared`: no later try will correct an action left behind
     # Beside a baseline
     favourite: Annotated[int, Field(ge=-1)] = -1  # the action that changes nothing; -1 for none

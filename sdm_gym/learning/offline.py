@@ -48,6 +48,10 @@ def learn_offline(learner: Learner, log: Experience) -> Generator[int]:
     learner.cursor["lane"], clock["total_steps"] = 0, clock["steps"] + n_steps
     draw, n_told, n_holds = np.random.default_rng(int(learner.rng[0])), 0, 0
     tether = _actor_tether(log, rule.actuators, draw) if learner.is_actor else 0.0
+    if not learner.is_actor:
+        tally["margin"] = learner.constants.margin * _reward_spread(log)
+        # The margin moves values ahead of any reward, which must not pass for divergence.
+        clock["largest_reward"] = max(clock["largest_reward"], tally["margin"])
     learner.replace(rule=rule.adjusted(_with_more_replays(learner, n_steps)))
     try:
         for first in draw.permutation(np.arange(0, len(log.states), _PIECE)):
@@ -69,6 +73,13 @@ def _with_more_replays(learner: Learner, n_steps: int) -> Any:
     settings: Any = learner.settings
     boost = np.clip((_ACTOR_WORTH if learner.is_actor else _WORTH) / n_steps, *_BOOSTS)
     return replace(settings, replay_ratio=min(float(settings.replay_ratio * boost), 1000.0))
+
+
+def _reward_spread(log: Experience) -> float:
+    """An end counts as a reward of 0."""
+    rewards = np.append(log.rewards[log.steps()], np.zeros(np.count_nonzero(log.terminal)))
+    size = np.abs(rewards).max() or 1.0  # so that squares stay finite
+    return float(size * (rewards / size).std())
 
 
 def _actor_tether(log: Experience, actuators: Records, draw: np.random.Generator) -> float:
@@ -108,7 +119,7 @@ def _prepare(learner: Learner, tally: Any, tether: float) -> None:
 
 def _tell(learner: Learner, log: Experience, rows: Ints) -> int:
     """Learn from the steps in these rows. Return how many runs of one action they hold."""
-    exchange, held = learner.exchange, learner.lanes["held"]
+    exchange = learner.exchange
     actions, following = log.actions[rows], rows + log.goes_on[rows]
     positions = np.zeros_like(rows)
     if not learner.is_actor:
@@ -118,6 +129,7 @@ def _tell(learner: Learner, log: Experience, rows: Ints) -> int:
     ends = np.append(following[:-1] != rows[1:], True)
     switches = ends | np.append((actions[:-1] != actions[1:]).any(axis=1), True)
     endings = np.where(log.terminal[rows], loop.TERMINATED, ends * loop.TRUNCATED)
+    endings |= switches * loop.CUT  # a hold ends where the logged action does
     has_masks = bool(log.forbidden.size)
     exchange.forbidden[:] = False
 
@@ -128,8 +140,8 @@ def _tell(learner: Learner, log: Experience, rows: Ints) -> int:
         if not is_ready:
             learner.tend()
 
-    columns = rows, following, positions, np.append(True, ends[:-1]), switches, endings
-    for row, after, position, starts, switch, ending in np.column_stack(columns).tolist():
+    columns = rows, following, positions, np.append(True, ends[:-1]), endings
+    for row, after, position, starts, ending in np.column_stack(columns).tolist():
         if starts:
             exchange.starts[0] = log.states[row]
             if has_masks:
@@ -139,7 +151,5 @@ def _tell(learner: Learner, log: Experience, rows: Ints) -> int:
         exchange.rewards[0], exchange.observations[0] = log.rewards[row], log.states[after]
         if has_masks:
             exchange.forbidden[0, 0] = log.forbidden[after]
-        if switch:
-            held[0] = learner.hold  # a hold ends where the logged action does
         report(loop.STEPPED | ending)
     return int(switches.sum())

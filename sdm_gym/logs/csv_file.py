@@ -122,8 +122,8 @@ class _DecimalMarks:
                 self._first[mark] = int(rows[i]), column, text[i].as_py()
         if len(self._first) > 1:
             earlier, (row, name, cell) = sorted(self._first.values())
-            other = f"row {earlier[0]} has {earlier[2]!r}"
-            raise fault(self._file, row, name, f"it has {cell!r}, and {other}. {_ADVICE}")
+            other = f", and row {earlier[0]} has {earlier[2]!r}" * (earlier[2] != cell)
+            raise fault(self._file, row, name, f"it has {cell!r}{other}. {_ADVICE}")
         if not marked[","].true_count:
             return text
         grouped = compute.match_substring_regex(text, _GROUPED)

@@ -51,6 +51,7 @@ TALLY = np.dtype(
         ("best_rate", "f8"),  # the greatest reward for a step
         ("ends", "i8"),  # 1 once an episode has terminated
         ("logged", "i8"),  # the rows before this one came from a log
+        ("margin", "f8"),  # by which its actions should lead those that it never took
         # Reviews set the rest.
         ("informed", "i8"),  # 1 once the state is known to make a difference to the return
         ("table", "i8"),  # not 0 while each state has one location: nothing may bias its values
@@ -207,7 +208,7 @@ class Replay(NamedTuple):
         self.buffer.restore(stored, self.n_actions)
         stored.fill(self._counters())
         in_range("favourite", self.constants.favourite, NO_ACTION, self.n_actions - 1)
-        in_range("tally", self.tally["mean_error"], 0, math.inf)
+        in_range("tally", [self.tally["mean_error"], self.tally["margin"]], 0, math.inf)
         in_range("tally", self.tally["credit"], 0, self.constants.stretch)
         in_range("tally", self.tally["certainty"], 0, 1)
         in_range("tally", [self.tally["hold"], self.tally["horizon"]], 1, 1e15)
@@ -283,8 +284,8 @@ def _replay(
             forbid(chooser, buffer.forbidden[slot])
             worth = min(live[greedy(chooser)], ceiling)
             if action != NO_ACTION:
-                error, tether = target - taken, _tether(rule, approximator.store, serial)
-                target = taken + _learn(rule, values, work, action, error, noise, norm, tether)
+                error, doubt = target - taken, _doubt(rule, approximator.store, serial)
+                target = taken + _learn(rule, values, work, action, error, noise, norm, doubt)
                 # In a table a return stops at an exploring action, which would bias it.
                 if not rule.tally[0]["table"] or taken >= worth:
                     trace_decay = rule.trace_decay * trust(rule, noise) ** c.trace_trust_power
@@ -302,7 +303,7 @@ def _learn(
     error: float,
     noise: float,
     norm: float,
-    tether: float,
+    doubt: float,
 ) -> float:
     """Learn from a TD error, and return it as it was taken."""
     tally, c = rule.tally[0], rule.constants
@@ -318,7 +319,7 @@ def _learn(
     if not tally["table"]:  # there states have nothing in common
         error = _insured(rule.accidents[action], error, c.accident * expected, c)
     change = _step_size(rule, work) * trust(rule, noise) * error / norm
-    shared = 0.0 if tally["table"] else c.logged_shared if tether else c.shared
+    shared = 0.0 if tally["table"] else c.logged_shared if doubt else c.shared
     alike = rule.models.changes
     for other in range(rule.n_actions):
         alike[other] = 1.0
@@ -328,9 +329,12 @@ def _learn(
             alike[other] *= max(0.0, 1 - abs(places[other] - places[action]))
     for other in range(rule.n_actions):
         rule.models.changes[other] = change * (shared + (1 - shared) * alike[other])
-    if tether:
-        step = _step_size(rule, work) * trust(rule, noise) / norm
-        favour(rule.models, action, step * tether * expected, c.tether_softness * expected)
+    if doubt:
+        live, step = rule.models.live, _step_size(rule, work) * trust(rule, noise) / norm
+        # Errors can vanish while an untried action still leads, so its lead pulls too.
+        lead = live[greedy(live[: rule.n_actions])] - live[action] + tally["margin"]
+        pull = doubt * expected + c.tether * (1 - shared) * lead
+        favour(rule.models, action, step * pull, c.softness * (expected + tally["margin"]))
     write_terms(rule.models, values, work.here)
     return error
 
@@ -341,15 +345,15 @@ def _holds_a_log(rule: Replay) -> bool:
 
 
 @helper
-def _tether(rule: Replay, store: Store, serial: int) -> float:
-    """The doubt cast on actions that a logged row did not take, in units of the local noise.
+def _doubt(rule: Replay, store: Store, serial: int) -> float:
+    """For a logged row, the share of the local noise that may be a false lead. Else 0.
 
-    It follows the error of a fit of that many locations to that many rows.
+    It grows with the locations to a row, since each can fit some of the noise.
     """
     if serial >= rule.tally[0]["logged"]:
         return 0.0
-    stored = rule.buffer.recorded[0] - oldest(rule.buffer)
-    return rule.constants.tether * math.sqrt(store.counts[0]["size"] / stored)
+    c, stored = rule.constants, rule.buffer.recorded[0] - oldest(rule.buffer)
+    return float(min(c.doubt * store.counts[0]["size"] / stored, c.most_doubt))
 
 
 @helper
@@ -379,7 +383,7 @@ def _shrink_rate(rule: Replay, work: Workspace) -> float:
     stored = c.shortest_pass + rule.buffer.recorded[0] - oldest(rule.buffer)
     passes = (1 + rule.replay_ratio) * c.shrink_every / stored
     penalty = c.shrinkage * (1 - rule.tally[0]["certainty"])
-    if _holds_a_log(rule):  # it would lift what the tether holds down
+    if _holds_a_log(rule):  # it would lift the actions that the log never took
         penalty *= max(0, rule.buffer.recorded[0] - rule.tally[0]["logged"]) / stored
     return float(min(1.0, penalty * _step_size(rule, work) * passes))
 
