@@ -2,19 +2,22 @@
 
     python benchmarks/from_logs.py sdm 0 1 2 3 4     # the learners, then the seeds
     python benchmarks/from_logs.py d3rlpy 0 1        # in an environment that has it
+    python benchmarks/from_logs.py long              # prints the cost of ten million rows
 
 Each run replaces its own rows of from_logs.csv. A seed gives every learner the same log, and all
 policies are tested from the same starts. Seconds are CPU time, without compiling or testing.
 """
 
 import csv
+import resource
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from plants import servo_pd
+from plants import Servo, servo_pd
 
 ROWS, TEST_EPISODES, TEST_SEED, LIVE_STEPS = 20_000, 100, 90_000, 10_000
 RESULTS = Path(__file__).with_suffix(".csv")
@@ -157,7 +160,40 @@ def keep(new):
         )
 
 
-if __name__ == "__main__":
+def long_log(rows=10_000_000, episodes_at_once=1000, length=100):
+    """The servo's log, as a CSV file."""
+    import pyarrow as pa
+    from pyarrow.csv import WriteOptions, write_csv
+
+    from sdm_gym import SDMSarsa
+
+    draw, tick = np.random.default_rng(0), Servo.SECONDS_PER_STEP
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        file.write(b"episode,x,v,action,reward\n")
+        for first in range(0, rows // length, episodes_at_once):
+            x, v, steps = draw.uniform(-1, 1, episodes_at_once), np.zeros(episodes_at_once), []
+            for _ in range(length):
+                force = draw.normal(-4 * x - v, 2).clip(-10, 10)
+                speed = v + tick * (force - Servo.FRICTION * v)
+                cost = abs(x + tick * speed) + Servo.FORCE_COST * force**2
+                steps.append([first + np.arange(episodes_at_once), x, v, force, -cost])
+                x, v = x + tick * speed, speed
+            columns = np.transpose(steps, (1, 2, 0)).reshape(5, -1).round(5)
+            write_csv(pa.table([*columns], [*"abcde"]), file, WriteOptions(include_header=False))
+        file.flush()
+        agent, started = SDMSarsa("Servo-v0", seed=0), time.process_time()
+        agent.learn_from(file.name, observations=["x", "v"])
+        seconds, peak = (
+            time.process_time() - started,
+            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+        )
+    mean = score("Servo-v0", lambda batch: agent.predict(batch, deterministic=True)[0])
+    print(f"{rows:,} rows: {seconds:.0f} s, a peak of {peak / 1e6:.2f} GB, return {mean:.2f}")
+
+
+if __name__ == "__main__" and sys.argv[1] == "long":
+    long_log()
+elif __name__ == "__main__":
     learners = {"sdm": sdm, "d3rlpy": d3rlpy}[sys.argv[1]]
     for seed in map(int, sys.argv[2:]):
         for task, behaviour in TASKS.items():

@@ -7,8 +7,6 @@ import argparse
 from pathlib import Path
 
 from sdm_gym.cli import options
-lazy from sdm_gym import load
-lazy from sdm_gym.experiments import controllers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the most that the compiled object may take, such as 32768 or 8k (8,000)",
     )
-    add("--baseline", metavar="MODULE:FUNCTION", help="the model's, if it corrects one")
 
 
 def run(args: argparse.Namespace) -> int:
-    agent = load(args.model, baseline=args.baseline and controllers.load(args.baseline))
+    agent = options.load_model(args)
     agent.export(args.out or args.model.parent / "policy.c", args.max_bytes)
     return 0

@@ -14,6 +14,7 @@ import gymnasium as gym
 from sdm_gym.checks import MAX_EPISODES
 from sdm_gym.cli import env_module
 lazy from sdm_gym import load
+lazy from sdm_gym.experiments import controllers
 lazy from sdm_gym.experiments.presets import registered_id
 lazy from sdm_gym.experiments.run_folder import file_name
 
@@ -103,6 +104,16 @@ def add_model_file(parser: argparse.ArgumentParser) -> None:
         return Path(text, "model.zip") if Path(text).is_dir() else Path(text)
 
     parser.add_argument("model", type=model, help="a model.zip, or the run folder that holds it")
+    add_baseline(parser)
+
+
+def add_baseline(parser: argparse.ArgumentParser) -> None:
+    help = "the controller that the agent corrects, if it has one"
+    parser.add_argument("--baseline", metavar="MODULE:FUNCTION", help=help)
+
+
+def load_model(args: argparse.Namespace) -> Any:
+    return load(args.model, baseline=args.baseline and controllers.load(args.baseline))
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -121,7 +132,7 @@ def open_model(args: argparse.Namespace) -> tuple[Any, str, dict[str, Any]]:
 
     The agent has an open env, which is the caller's to close.
     """
-    agent = load(args.model)
+    agent = load_model(args)
     env_id = args.env or env_module.full_id(args.model, agent.env_id)
     if module := env_id.rpartition(":")[0]:
         import_module(module)  # so that an id without a version can be looked up

@@ -13,7 +13,7 @@ from typing import Any
 from gymnasium.error import Error
 
 from sdm_gym.cli import options
-lazy from sdm_gym import load, plots
+lazy from sdm_gym import plots
 lazy from sdm_gym.experiments import controllers
 lazy from sdm_gym.plots.figures import save
 
@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    agent, folder = load(args.model), args.out or args.model.parent
+    agent, folder = options.load_model(args), args.out or args.model.parent
     view = {"coordinates": args.coordinates, "at": dict(args.at), "actuator": args.actuator}
     figures = {"curve": plots.curve_figure(agent), "map": plots.map_figure(agent, **view)}
     if not args.no_episode and (episode := _episode(args)):

@@ -15,7 +15,8 @@ import gymnasium as gym
 from sdm_gym.cli import env_module, from_log, options
 from sdm_gym.cli.eval_ import print_scores
 from sdm_gym.files import claimed
-lazy from sdm_gym import CMACSarsa, SDMSarsa, load
+lazy from sdm_gym import CMACSarsa, SDMSarsa
+lazy from sdm_gym.experiments import controllers
 lazy from sdm_gym.experiments.contestants import make_agent
 lazy from sdm_gym.experiments.experiment import read_settings
 lazy from sdm_gym.experiments.presets import with_presets
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="DIR", help="the run folder (default: a new one under runs/)")
     options.add_settings(parser, "--set", "a setting of the agent, such as epsilon=0.1")
     add("--settings", type=Path, metavar="FILE", help="the agent's settings, as `tune` writes them")
+    options.add_baseline(parser)
     options.add_env_settings(parser)
     options.add_episodes(parser)
     earlier = parser.add_mutually_exclusive_group().add_argument
@@ -56,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         if args.resume:
             opening = argparse.Namespace(**vars(args), model=draft)
             agent, _, env_kwargs = (
-                options.open_model(opening) if args.env else (load(draft), "", {})
+                options.open_model(opening) if args.env else (options.load_model(opening), "", {})
             )
             print(f"Resuming {draft} from {agent.num_timesteps:,} steps")
         with agent.env or nullcontext():
@@ -128,11 +130,14 @@ def _new_agent(args: argparse.Namespace) -> tuple[Any, str, dict[str, Any]]:
         settings = tables[name]
     if args.log and name.endswith("paper"):
         raise ValueError("--from is for the default agents, sdm and cmac.")
+    settings = settings | dict(args.set) | ({"baseline": args.baseline} if args.baseline else {})
     if not args.env:
-        kind, settings = {"sdm": SDMSarsa, "cmac": CMACSarsa}[name], settings | dict(args.set)
+        if settings.get("baseline"):
+            settings["baseline"] = controllers.load(settings["baseline"])
+        kind = {"sdm": SDMSarsa, "cmac": CMACSarsa}[name]
         return kind(**from_log.spaces(args), seed=args.seed or 0, **settings), name, {}
     env_kwargs = dict(args.env_set)
-    settings = with_presets(name, args.env, env_kwargs, settings | dict(args.set))
+    settings = with_presets(name, args.env, env_kwargs, settings)
     env = gym.make(args.env, **env_kwargs)
     return make_agent(name, env, args.seed or 0, settings), name, env_kwargs
 

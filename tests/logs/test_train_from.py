@@ -52,6 +52,21 @@ def test_with_an_env_it_goes_on_live_and_is_scored(cli):
     assert (status, "after 992 steps" in text, "greedy return" in text) == (0, True, True)
 
 
+def test_a_model_with_a_baseline_is_given_it_again_by_each_command(cli, capsys):
+    baseline = "--baseline plants:servo_pd"
+    assert (
+        cli(f"{COLUMNS} --action-range -10 10 {baseline} --set max_correction=9 --out run")[0] == 0
+    )
+    test = "eval run --env plants:Servo-v0 --episodes 1"
+    assert main(test.split()) == 1
+    assert "plants:servo_pd" in capsys.readouterr().err
+    assert main(f"{test} {baseline}".split()) == 0
+    assert (
+        "after 992 steps"
+        in cli(f"plants:Servo-v0 {baseline} --out run --resume --steps 200 --episodes 1")[1]
+    )
+
+
 @pytest.mark.filterwarnings("ignore:.*is set to None", "ignore:.*env_spec is None")
 def test_a_minari_id_brings_its_spaces(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
