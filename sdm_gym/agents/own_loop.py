@@ -36,7 +36,7 @@ class Ticks:
     def __init__(self, backlog: Backlog, actions: PlantActions) -> None:
         self.backlog, self.actions = backlog, actions
         self.state: Floats | None = None  # the latest, while an episode is open
-        self.is_compiled = False
+        self.has_begun = False
         self.is_linked = True  # the learner knows how that state was reached
         self.proposal: _Proposal | None = None  # from `act` until `observe`
         self.waiting: Report | None = None  # a step that needs the mask which `act` will bring
@@ -48,6 +48,8 @@ class Ticks:
 class OwnLoop(Predictor):
     _driver: Driver
     _log: Log
+    verbose: int
+    tensorboard_log: Any
     _ticks: Ticks | None = None
 
     def act(self, observation: Any, action_masks: Any = None, episode_start: bool = False) -> Any:
@@ -73,9 +75,8 @@ class OwnLoop(Predictor):
         base = baseline.propose(observation, 0, starts) if baseline else None
         forbidden = None if allowed is None else self._masks.forbidden(allowed, base)
         ticks = ticks or self._open_ticks()
-        if not ticks.is_compiled:  # or a review would compile in the middle of the run
-            self._learner.compile(ticking=True)
-            ticks.is_compiled = True
+        if not ticks.has_begun:
+            self._begin(ticks)
         self._arrive(ticks, state, forbidden, starts)
         action = chosen = self._choice(ticks, state, forbidden)
         if baseline and base is not None:
@@ -200,6 +201,12 @@ class OwnLoop(Predictor):
         backlog = Backlog(self._learner, partial(_log_episodes, self._log))
         self._ticks = Ticks(backlog, PlantActions(self.action_space))
         return self._ticks
+
+    def _begin(self, ticks: Ticks) -> None:
+        self._learner.compile(ticking=True)  # or a review would compile in the middle of the run
+        name, steps = type(self).__name__, int(self._driver.steps[0])
+        self._log.begin(self.verbose, self.tensorboard_log, name, steps, reset=False)
+        ticks.has_begun = True
 
     def _close_ticks(self) -> None:
         """Catch up, and give up the open episode, before something else moves the learner."""

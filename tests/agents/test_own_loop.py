@@ -202,3 +202,8 @@ def test_an_env_and_spaces_exclude_each_other():
             SDMSarsa(**keywords)
     with pytest.raises(ValueError, match="no env"):
         from_spaces("CartPole-v1")[0].learn(1)
+
+
+def test_it_reports_episodes_as_learn_does(capsys):
+    tick(*from_spaces("CartPole-v1", verbose=1), 300, idle=True)
+    assert "rollout/ep_rew_mean" in capsys.readouterr().out

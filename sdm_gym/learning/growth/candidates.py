@@ -5,7 +5,6 @@ import numpy as np
 from sdm_gym.approximators.geometry import CATEGORY_RADIUS, Geometry
 from sdm_gym.arrays import Floats
 from sdm_gym.learning.constants import Constants
-from sdm_gym.learning.growth.samples import spread_of, without_spikes
 from sdm_gym.slices import SLICE, Job
 
 
@@ -16,8 +15,6 @@ class Candidates:
     """
 
     def __init__(self, spread: Floats, geometry: Geometry, c: Constants) -> None:
-        if spread.ndim == 2:  # states
-            spread = spread_of(without_spikes(spread, c), geometry)
         self.spread, self._c = spread, c
         self._categorical = geometry.categorical
         self._coarsest = c.coarsest * self.spread
