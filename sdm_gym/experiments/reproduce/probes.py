@@ -106,9 +106,9 @@ class _UnspacedSettings(PaperSDMSettings):
 
 @design.register
 def _unspaced(settings: _UnspacedSettings, *others: Any) -> Design:
-    spaced: Any = design.dispatch(PaperSDMSettings)(settings, *others)
-    unspaced: Design = replace(spaced, scheme=replace(spaced.scheme, max_similarity=1.0))
-    return unspaced
+    parts: Design = design.dispatch(PaperSDMSettings)(settings, *others)
+    parts.banks.scheme = replace(parts.banks.scheme, max_similarity=1.0)
+    return parts
 
 
 class _UnspacedSarsa(SDMSarsa):
