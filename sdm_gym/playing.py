@@ -14,6 +14,7 @@ from sdm_gym.arrays import Floats
 from sdm_gym.replies import Info
 from sdm_gym.spaces import Observations, leaves
 lazy from sdm_gym.agents.plant_actions import PlantActions
+lazy from sdm_gym.agents.policy_only import PolicyOnly
 lazy from sdm_gym.agents.predictor import Predictor
 
 
@@ -107,7 +108,7 @@ def _takes_masks(policy: Policy) -> bool:
 
 def _of_policy(policy: Policy, env: gym.Env[Any, Any], action_repeat: int | None) -> _Decide:
     """Our agents hold their own actions: a baseline runs on, and a mask can end a hold."""
-    is_ours, takes_masks = isinstance(policy, Predictor), _takes_masks(policy)
+    is_ours, takes_masks = isinstance(policy, Predictor | PolicyOnly), _takes_masks(policy)
     extras: dict[str, Any] = {"episode_start": True} if is_ours else {}
 
     def decide(observation: Any, info: Info) -> Any:

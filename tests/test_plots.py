@@ -275,6 +275,17 @@ def test_beside_a_baseline_the_map_is_of_corrections(ax):
     assert labels == ["the baseline's", "left", "right", "unknown"]
 
 
+def test_a_policy_alone_has_an_episode_in_which_its_baseline_is_reset(tmp_path, monkeypatch):
+    resets = []
+    monkeypatch.setattr(answer, "reset", lambda: resets.append(1), raising=False)
+    agent = SDMSarsa("Pendulum-v1", baseline=answer, seed=0).learn(600)
+    agent.save(tmp_path / "model.zip", policy_only=True)
+    resets.clear()
+    assert main(["plot", str(tmp_path), "--baseline", "test_plots:answer"]) == 0
+    assert {path.name for path in tmp_path.iterdir()} == {"model.zip", "episode.png"}
+    assert len(resets) == 2  # within the policy, and on its own
+
+
 def test_plot_needs_no_env(tmp_path, capsys):
     SDMSarsa.paper(Quiz(), seed=0).learn(20).save(tmp_path / "model.zip")
     assert main(["plot", str(tmp_path)]) == 0

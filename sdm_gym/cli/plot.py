@@ -14,6 +14,7 @@ from gymnasium.error import Error
 
 from sdm_gym.cli import options
 lazy from sdm_gym import plots
+lazy from sdm_gym.agents.policy_only import PolicyOnly
 lazy from sdm_gym.experiments import controllers
 lazy from sdm_gym.plots.figures import save
 
@@ -59,9 +60,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     agent, folder = options.load_model(args), args.out or args.model.parent
     view = {"coordinates": args.coordinates, "at": dict(args.at), "actuator": args.actuator}
-    figures = {"curve": plots.curve_figure(agent), "map": plots.map_figure(agent, **view)}
+    figures = {}
+    if not isinstance(agent, PolicyOnly):
+        figures = {"curve": plots.curve_figure(agent), "map": plots.map_figure(agent, **view)}
     if not args.no_episode and (episode := _episode(args)):
         figures["episode"] = episode
+    if not figures:
+        raise ValueError(f"{args.model} holds only a policy, so it has no curve and no map.")
     print("Saved", ", ".join(map(str, save(figures, folder, args.format))))
     return 0
 
