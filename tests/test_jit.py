@@ -127,6 +127,24 @@ def test_compiled_vectors_give_numpys_bits():
         np.testing.assert_array_equal(out, [abs(a - b) / b + 0.3 * a, np.fmin(a, b)])
 
 
+def _all_operations_on_singles(rows, out):
+    a, b = vectors.vector_at(rows, 0, 0), vectors.vector_at(rows, 1, 0)
+    vectors.put(
+        vectors.root(abs(a - b)) / b + vectors.filled(0.3) * vectors.larger(a, b), out, 0, 0
+    )
+    vectors.put(vectors.row_totals(rows, 2), out, 1, 0)
+    return vectors.total(a)
+
+
+def test_compiled_vectors_of_singles_give_numpys_bits():
+    rows = np.random.default_rng(0).normal(size=(18, 16)).astype(np.float32)
+    ours, plain = np.zeros((2, 2, 16), np.float32)
+    total = numba.njit(_all_operations_on_singles)(rows, ours)
+    assert total == _all_operations_on_singles(rows, plain) == pytest.approx(rows[0].sum(), 1e-5)
+    assert np.array_equal(ours, plain)
+    assert ours[1] == pytest.approx(rows[2:].sum(axis=1), abs=1e-5)
+
+
 def test_compile_leaves_nothing_for_learning_to_compile(python):
     python("""
         import gymnasium as gym

@@ -39,7 +39,7 @@ class Lattice(NamedTuple):
     n_tilings: int  # 0 for an SDM. A CMAC's weights move in this many steps from cell to cell
     contents: Floats32  # [copy, location, output * padded inputs]
     directions: Floats32  # [copy, input, bank]: in cells, from the bank's middle
-    longest: Floats32  # [bank]: the squared length past which a direction is drawn back
+    fineness: Floats32  # [bank]: the squared length that its direction began with
     notes: Floats32  # [location]: the learning rule decides what they mean
     powers: Floats  # the mean POWER of the contents, and of the directions
     # `read` and `differentiate` leave the rest.
@@ -84,7 +84,7 @@ class Lattice(NamedTuple):
         lengths = fineness * 2 ** draw.uniform(-octaves, octaves, n_banks)
         self.directions[:GRADIENT, 1:] = directions / np.linalg.norm(directions, axis=0) * lengths
         self.directions[:GRADIENT, 0] = draw.uniform(-0.5, 0.5, n_banks)
-        self.longest[:] = (2 * lengths) ** 2
+        self.fineness[:] = lengths**2
 
     def carry_over(self, old_inputs: Floats) -> None:
         """Keep every output as it is, when the old inputs become `new @ old_inputs`."""
@@ -94,7 +94,7 @@ class Lattice(NamedTuple):
         self.directions[:GRADIENT] = change @ self.directions[:GRADIENT]
 
     def learned(self) -> dict[str, Floats32 | Floats]:
-        others = ("directions", "longest", "notes", "powers")
+        others = ("directions", "fineness", "notes", "powers")
         return {"laws": self.laws()} | {name: getattr(self, name) for name in others}
 
 
@@ -188,14 +188,20 @@ def improve(
     step, padding = rate / n_banks / math.sqrt(n_inputs), lattice.law.shape[1] / n_inputs
     powers[0] = padding * _adam(lattice.contents, step, decay, follow, count, powers[0])
     powers[1] = _adam(lattice.directions, turn, 0.0, follow, count, powers[1])
-    directions, one = lattice.directions, filled(1.0)
-    for first in range(0, n_banks, SINGLES):
-        length, longest = filled(0.0), vector_at(lattice.longest, first)
-        for i in range(1, n_inputs):
+
+
+@subroutine
+def restrain(lattice: Lattice, coarsest: float) -> None:
+    """Ease each bank back to between `coarsest` times and twice its first fineness."""
+    directions, none = lattice.directions, filled(0.0)
+    for first in range(0, len(lattice.rows), SINGLES):
+        square, usual = none, vector_at(lattice.fineness, first)
+        for i in range(1, lattice.n_inputs):
             along = vector_at(directions, LIVE, i, first)
-            length = length + along * along
-        kept = one - filled(0.002) * larger(length - longest, filled(0.0)) / (length + longest)
-        for i in range(n_inputs):
+            square = square + along * along
+        wanted = smaller(larger(square, filled(coarsest**2) * usual), filled(4.0) * usual)
+        kept = filled(1.0) + filled(0.002) * (wanted - square) / (wanted + square + filled(1e-20))
+        for i in range(lattice.n_inputs):
             put(kept * vector_at(directions, LIVE, i, first), directions, LIVE, i, first)
 
 

@@ -13,6 +13,7 @@ from sdm_gym._jit.vectors import SINGLES, aligned, filled, larger, put, smaller,
 from sdm_gym.approximators.geometry import Geometry
 from sdm_gym.approximators.lattice import padded
 from sdm_gym.arrays import Floats, Floats32, Records
+from sdm_gym.slices import SLICE, Job, sliced
 
 # A signal is a coordinate itself if its frequency is 0, and else the cosine of a multiple of it.
 SIGNAL = np.dtype(
@@ -61,33 +62,49 @@ class Whitening(NamedTuple):
         matrix[:, : len(matrix)] = np.eye(len(matrix))
         return Whitening(signals, matrix, reaches, of_state, *scratch)
 
-    def fit(self, values: Floats, actions: Floats, ridge: float) -> Floats:
-        """Whiten these signals, and what they leave unexplained of these actions.
-
-        Return the matrix that turns the new inputs into the old.
-        """
-        signals, n, seen = self.signals, len(self.matrix), len(self.signals)
-        centre, size = values.mean(axis=0), np.abs(values).max(axis=0) + 1e-290
-        spread = ((values - centre) / size).std(axis=0)
-        scale = np.divide(1 / size, spread, out=np.zeros(seen), where=spread > 1e-12)
-        middle, per_action = actions.mean(axis=0), 1 / (actions.std(axis=0) + 0.01)
-        sample = np.column_stack([(values - centre) * scale, (actions - middle) * per_action])
-        moments = sample.T @ sample / len(sample)
-        moments += np.diag(np.where(moments.diagonal() > 0, ridge, 1.0))
-        of_state = _inverse_root(moments[:seen, :seen])
-        gains = of_state @ of_state @ moments[:seen, seen:]
-        of_rest = _inverse_root(moments[seen:, seen:] - moments[seen:, :seen] @ gains)
-        matrix, state, action = np.eye(n), slice(1, 1 + seen), slice(1 + seen, n)
-        matrix[state, state], matrix[state, action] = of_state, -gains @ of_rest
-        matrix[action, action] = per_action[:, None] * of_rest
-        matrix[0, action] = -middle @ matrix[action, action]
-
+    def adopt(self, centre: Floats, scale: Floats, matrix: Floats) -> Floats:
+        """Take what `whitening_of` found. Return the matrix that turns the new inputs into the old."""
+        signals, n, state = self.signals, len(matrix), slice(1, 1 + len(self.signals))
         old = self.matrix[:, :n].astype(np.float64)
         varies = (scale > 0) & (signals["scale"] > 0)
         old[0] += ((centre - signals["centre"]) * signals["scale"]) @ old[state]
-        old[state] *= np.divide(signals["scale"], scale, out=np.ones(seen), where=varies)[:, None]
+        old[state] *= np.divide(signals["scale"], scale, out=np.ones(len(scale)), where=varies)[
+            :, None
+        ]
         signals["centre"], signals["scale"], self.matrix[:, :n] = centre, scale, matrix
         return np.linalg.solve(matrix, old)
+
+
+@sliced
+def whitening_of(
+    values: Floats, actions: Floats, ridge: float
+) -> Job[tuple[Floats, Floats, Floats]]:
+    """The centres and scales of these signals, and the matrix of a `Whitening`.
+
+    It whitens the signals, and then what they leave unexplained of the actions.
+    """
+    columns = np.hstack([values, actions]).T.copy()
+    n, seen = 1 + len(columns), values.shape[1]
+    yield SLICE
+    centre, size = columns.mean(axis=1), np.abs(columns).max(axis=1) + 1e-290
+    columns = (columns - centre[:, None]) / size[:, None]  # squares of raw values could overflow
+    yield SLICE
+    moments = columns @ columns.T / columns.shape[1]
+    spread = np.sqrt(moments.diagonal())
+    per_spread = np.divide(1, spread, out=np.zeros(n - 1), where=spread > 1e-12)
+    per_spread[seen:] = size[seen:] / (size[seen:] * spread[seen:] + 0.01)
+    moments, scale = moments * np.outer(per_spread, per_spread), per_spread / size
+    moments += np.diag(np.where(moments.diagonal() > 0, ridge, 1.0))
+    yield SLICE
+    of_state = _inverse_root(moments[:seen, :seen])
+    gains = of_state @ of_state @ moments[:seen, seen:]
+    of_rest = _inverse_root(moments[seen:, seen:] - moments[seen:, :seen] @ gains)
+    matrix, state, action = np.eye(n), slice(1, 1 + seen), slice(1 + seen, n)
+    matrix[state, state], matrix[state, action] = of_state, -gains @ of_rest
+    matrix[action, action] = scale[seen:, None] * of_rest
+    matrix[0, action] = -centre[seen:] @ matrix[action, action]
+    yield SLICE
+    return centre[:seen], scale[:seen], matrix
 
 
 def _inverse_root(moments: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdm_gym.approximators.lattice import EDGE
-from sdm_gym.approximators.whitening import Whitening, signals_at
+from sdm_gym.approximators.whitening import Whitening, signals_at, whitening_of
 from sdm_gym.arrays import Floats, Floats32, Ints, Records
 from sdm_gym.learning.actor.frozen import FrozenActor
 
@@ -33,7 +33,7 @@ def whitened(signals: Records, states: Floats) -> tuple[Records, Floats]:
     values = signals_at(signals, states)
     usual = np.quantile(values, [GLITCHES, 1 - GLITCHES], axis=0, method="nearest")
     whitening, seen = Whitening.sized(signals.copy(), 0, REACH), slice(1, 1 + len(signals))
-    whitening.fit(values.clip(*usual), np.zeros((len(values), 0)), RIDGE)
+    whitening.adopt(*whitening_of(values.clip(*usual), np.zeros((len(values), 0)), RIDGE))
     return whitening.signals, whitening.matrix[seen, seen].astype(np.float64)
 
 

@@ -169,8 +169,7 @@ class Learner:
         """`tend` in slices. Between them, the policy can be read but must not learn."""
         self.raise_fault()
         if self.growth and self.clock[0]["decisions"] >= self.growth.due:
-            review = self.growth.review(self.banks, self.rule, self.rng)
-            growth, banks = review if isinstance(review, tuple) else (yield from review)
+            growth, banks = yield from self.growth.review(self.banks, self.rule, self.rng)
             if growth.next_review == self.growth.next_review:  # only a check, which found nothing
                 self.growth = growth
             else:

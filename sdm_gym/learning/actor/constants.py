@@ -19,43 +19,60 @@ class ActorConstants(NamedTuple):
     actor_banks: Banks = 16
     critic_banks: Banks = 32
     actor_fineness: Amount = 1.0  # cells to a standard deviation, at first
-    critic_fineness: Amount = 1.5
+    critic_fineness: Amount = 1.15
     octaves: Annotated[float, Field(ge=0, le=10)] = 1.5  # by which banks are finer or coarser
+    coarsest: Share = 0.0  # of its first fineness, what a bank keeps as the states draw together
     reach: Factor = 6.0  # in standard deviations, where inputs are clipped
     ridge: Annotated[float, Field(ge=1e-6, le=1)] = 0.01  # so that whitening does not blow up noise
     # Replay
     warm_up: Count = 500  # of random actions, before anything is learned
     replays: Annotated[float, Field(ge=0, le=100)] = 6.0  # for each of `replay_ratio`
     stretch: Annotated[int, Field(ge=1, le=100)] = 4
-    batch: Count = 24  # stretches to an update
+    batch: Count = 20  # stretches to an update
     recent: Share = 0.25  # of the stretches come from the newest tenth
-    critic_rate: Amount = 2.0  # of the mean error, at a learning rate of 1
-    critic_turn: Amount = 0.012
-    actor_rate: Amount = 0.02
-    actor_turn: Amount = 0.004
+    far_discount: Amount = 1.0  # a far state has large inputs, and would pull harder than others
+    settling: Factor = 15_000.0  # until the rates start to fall
+    # Critics. Their rates, and the actor's, are for a learning rate of 1.
+    critic_rate: Amount = 3.0  # of the mean error
+    critic_turn: Amount = 0.016
     decay: Share = 1e-3
-    settling: Factor = 20_000.0  # until those rates start to fall
-    follow: Share = 0.05  # the pull on the critics' means, which give the targets
-    pessimism: Amount = 0.25  # of the critics' disagreement, what is taken off a target
-    smoothing: Amount = 0.7  # of the exploring noise, what blurs a target's action
+    follow: Share = 0.05  # the pull on their means, which give the targets
+    pessimism: Amount = 0.1  # of their disagreement, what is taken off a target
+    smoothing: Amount = 0.7  # of the fine noise, what blurs a target's action
+    trace_cut: Amount = 5.0  # how soon a return stops at an action that the actor would not take
     doubt_rate: Share = 0.02  # the step size of the local noise
+    doubt_power: Share = 1.0  # an error's weight falls with this power of that noise
+    # Actor
+    delay: Count = 1  # updates of the critics to one of the actor
+    actor_rate: Amount = 0.03
+    actor_turn: Amount = 0.003
+    actor_decay: Share = 1.5e-3
+    mean_pull: Amount = 12.0  # `predict` reads a mean over the last one part in this of its life
+    levelling: Share = 0.4  # of a slope's scale, the part that is its own size
+    recall: Amount = 0.01  # the pull on an action that lies past a limit
+    restraint: Amount = 0.0  # the pull towards the middle of the range
     untying: Factor = 5_000.0  # live steps over which a log's tether fades
-    # Horizon
+    # Pace
+    slower: Factor = 1.3  # times the hold in use, the hold that is worth another warm-up
     first_horizon: Factor = 10.0  # in holds: short ones are learned first, and teach the longer
-    horizon_growth: Amount = 0.01
+    horizon_growth: Amount = 0.02
+    lives: Amount = 4.0  # the longest horizon, in the lengths of episodes that terminate
+    limits: Amount = 0.6  # and in those of episodes that are cut off
+    weigh: Amount = 1.0
     # Exploration
-    first_noise: Amount = 0.7  # in the warm-up
-    noise: Amount = 0.4
-    least_noise: Amount = 0.1
-    quieting: Factor = 10_000.0  # until the noise has halved
-    mood: Count = 100  # for which the noise keeps its size and its correlation time
-    longest_drift: Factor = 16.0
-    quietest: Share = 0.1  # of the noise, the least that a mood takes
-    roaming_noise: Amount = 1.0
-    roaming_drift: Factor = 20.0
+    noise: Annotated[float, Field(gt=0, le=10)] = 0.4
+    least_noise: Annotated[float, Field(gt=0, le=10)] = 0.08
+    quieting: Factor = 8_000.0  # until the noise has halved
+    finest: Annotated[float, Field(gt=0, le=1)] = 0.2  # of the noise, the least fine noise
+    quietest: Share = 0.3  # of the fine noise, the least that a mood takes
+    mood: Count = 100
+    longest_drift: Factor = 4.0
+    roaming_mood: Count = 30
+    roaming_noise: Amount = 2.5  # times the noise
+    roaming_drift: Factor = 50.0
     known_ends: Count = 10  # terminations after which roaming stops
     # Reviews
     least_gap: Count = 100
     gap: Share = 0.05  # of the stored experience
     samples: Count = 2_000
-    familiar: Amount = 0.002  # of the replayed states, what makes a location fully covered
+    familiar: Annotated[float, Field(gt=0, le=1)] = 0.002  # of the states: full coverage

@@ -8,17 +8,28 @@ import math
 from typing import Any
 
 from sdm_gym._jit import helper, subroutine
-from sdm_gym.approximators.lattice import LIVE, MEAN, Lattice, differentiate, improve, read, slope
+from sdm_gym.approximators.lattice import (
+    LIVE,
+    MEAN,
+    Lattice,
+    differentiate,
+    improve,
+    read,
+    restrain,
+    slope,
+)
 from sdm_gym.approximators.whitening import whiten, with_action
 from sdm_gym.arrays import Floats, Floats32
+from sdm_gym.learning.actor.accidents import insured
 from sdm_gym.learning.actor.actuators import clipped, from_env
 from sdm_gym.learning.actor.memories import Memories, appraise
 from sdm_gym.learning.discount import backed_up, level
 from sdm_gym.learning.replay.buffer import age, oldest
-from sdm_gym.learning.rule import DIVERGED, NO_ACTION, Workspace
+from sdm_gym.learning.rule import NO_ACTION, Workspace
 from sdm_gym.rng import below, random
 
-_LARGEST_ERROR = 1e9  # its square must fit in a float32
+_LARGEST_ERROR, _LARGEST_RATE = 1e9, 100.0  # so that every number stays within float32
+_VISIT = 1e-4  # the weight of one replayed state in the shares of visits
 
 
 @subroutine
@@ -38,19 +49,20 @@ def _replay(rule: Any, memories: Memories, work: Workspace, serial: int) -> None
     """It goes on into the episode before, or last steps would be replayed less than others."""
     buffer, tally, whitening = rule.buffer, rule.tally[0], memories.whitening
     taken, target = -1, 0.0  # the slot of the step that left this state, and that step's return
-    for _ in range(rule.constants.actor.stretch + 1):
+    c = rule.constants.actor
+    for _ in range(c.stretch + 1):
         if serial < oldest(buffer):
             return
         slot = serial % len(buffer.steps)
         step, worth = buffer.steps[slot], -level(rule)
         if not step["terminal"]:
-            weight = 1 / (1 + whiten(whitening, buffer.states[slot]))  # far states pull harder
+            weight = 1 / (1 + c.far_discount * whiten(whitening, buffer.states[slot]))
             read(memories.actor, LIVE, whitening.state)
             carried = 0.0
             if taken >= 0:
                 carried = _teach_critics(rule, memories, buffer.applied[taken], target, weight)
             value = _value(rule, memories, work)
-            if taken >= 0:
+            if taken >= 0 and tally["updates"] % c.delay == 0:
                 _teach_actor(rule, memories, buffer.applied[taken], weight)
             worth = min((value + carried) * tally["unit"], tally["ceiling"])
         serial, taken = step["before"], -1 if step["action"] == NO_ACTION else slot
@@ -69,35 +81,46 @@ def _teach_critics(
     with_action(memories.whitening, action)
     for critic in (memories.first, memories.second):
         errors += _teach_critic(rule, critic, memories.whitening.pair, target, weight)
-    return float(errors / 2 * rule.trace_decay / (1 + 4 * distance) ** 2)
+    return float(
+        errors / 2 * rule.trace_decay / (1 + rule.constants.actor.trace_cut * distance) ** 2
+    )
 
 
 @helper
 def _teach_critic(rule: Any, critic: Lattice, x: Floats32, target: float, weight: float) -> float:
     """Noisy places count less, or they would blur the quiet ones where precision matters."""
     read(critic, LIVE, x)
-    tally, rows, notes = rule.tally[0], critic.rows, critic.notes
-    error, log_noise = clipped(target - critic.outputs[0], _LARGEST_ERROR), 0.0
-    for row in rows:
-        log_noise += notes[row]
-    noise = math.exp(clipped(log_noise, 10.0))
+    tally, rows, notes, c = rule.tally[0], critic.rows, critic.notes, rule.constants
+    error, noise = clipped(target - critic.outputs[0], _LARGEST_ERROR), _noise(critic)
     if tally["updates"]:
         surprise = (abs(error) / (tally["mean_error"] + 1e-30) + 0.1) / noise
-        change = rule.constants.actor.doubt_rate / len(rows) * min(surprise - 1, 10.0)
+        change = c.actor.doubt_rate / len(rows) * min(surprise - 1, 10.0)
         for row in rows:
             notes[row] += change
-    tally["errors"] += weight / noise * abs(error)
-    tally["weights"] += weight / noise
-    rule.pushes[0] = weight / noise * error
+        limit = c.accident * noise * tally["mean_error"]
+        error = insured(rule.accidents, rule.tally, rule.action, error, limit, c.premium_window)
+    weight /= noise if c.actor.doubt_power == 1 else noise**c.actor.doubt_power
+    tally["errors"] += weight * abs(error)
+    tally["weights"] += weight
+    rule.pushes[0] = weight * error
     differentiate(critic, LIVE, x, rule.pushes, True)
     return error
+
+
+@helper
+def _noise(critic: Lattice) -> float:
+    """How large errors are where it was last read, relative to their mean."""
+    log_noise = 0.0
+    for row in critic.rows:
+        log_noise += critic.notes[row]
+    return math.exp(clipped(log_noise, 10.0))
 
 
 @helper
 def _value(rule: Any, memories: Memories, work: Workspace) -> float:
     """Of about the actor's action. Noise keeps the actor from trusting a narrow peak."""
     c, action = rule.constants.actor, rule.action
-    blur = c.smoothing * rule.tally[0]["noise"] * math.sqrt(6)
+    blur = c.smoothing * rule.tally[0]["fine"] * math.sqrt(6)
     for axis in range(len(action)):
         noise = blur * (random(work.rng) - random(work.rng))
         action[axis] = clipped(clipped(memories.actor.outputs[axis]) + noise)
@@ -110,7 +133,7 @@ def _value(rule: Any, memories: Memories, work: Workspace) -> float:
 def _teach_actor(rule: Any, memories: Memories, applied: Floats, weight: float) -> None:
     """After `_value`. Slopes are scaled towards one size, so that steep states do not rule."""
     actor, whitening, tally = memories.actor, memories.whitening, rule.tally[0]
-    slopes, pushes, n_seen = rule.action, rule.pushes, actor.n_inputs
+    slopes, pushes, n_seen, c = rule.action, rule.pushes, actor.n_inputs, rule.constants.actor
     pushes[0], size = 1.0, 0.0
     for axis in range(len(slopes)):
         slopes[axis] = 0.0
@@ -123,20 +146,22 @@ def _teach_actor(rule: Any, memories: Memories, applied: Floats, weight: float) 
     for axis in range(len(slopes)):
         size += slopes[axis] ** 2 / len(slopes)
     size = math.sqrt(size)
-    tally["steepness"] += (size - tally["steepness"]) / (1 + 100 * min(tally["updates"], 100))
+    trust = (weight / _noise(memories.first)) ** c.weigh
+    tally["slopes"] += trust * size
+    tally["slope_weights"] += trust
+    scale = c.levelling * size + (1 - c.levelling) * tally["steepness"]
     for axis in range(len(slopes)):
         action = actor.outputs[axis]
-        push = slopes[axis] / (size + tally["steepness"] + 1e-20)
+        push = slopes[axis] / (2 * scale + 1e-20)
         push += tally["tether"] * (from_env(rule.actuators[axis], applied[axis]) - clipped(action))
         over = action - clipped(action)  # past a limit, only a push back inside means anything
-        pushes[axis] = weight * ((push if over * push <= 0 else 0.0) - 0.01 * over)
+        pushes[axis] = weight * (
+            (push if over * push <= 0 else 0.0) - c.recall * over - c.restraint * action
+        )
     differentiate(actor, LIVE, whitening.state, pushes, True)
     for bank in range(len(actor.rows)):
         actor.notes[actor.rows[bank]] += _VISIT * (1 - actor.shares[bank])
         actor.notes[actor.rows[bank] + 1] += _VISIT * actor.shares[bank]
-
-
-_VISIT = 1e-4
 
 
 @helper
@@ -147,15 +172,23 @@ def _update(rule: Any, memories: Memories, work: Workspace) -> None:
         tally["errors"] / tally["weights"] - tally["mean_error"]
     )
     tally["errors"], tally["weights"], tally["stretches"] = 0.0, 0.0, 0
-    if not tally["mean_error"] < _LARGEST_ERROR / 2:
-        clock["fault"], tally["mean_error"] = DIVERGED, 0.0
-    rate = clock["learning_rate"] / math.sqrt(1 + age(rule.buffer) / c.settling)
+    if tally["slope_weights"]:
+        tally["steepness"] += max(0.01, 1 / count) * (
+            tally["slopes"] / tally["slope_weights"] - tally["steepness"]
+        )
+    tally["slopes"], tally["slope_weights"] = 0.0, 0.0
+    rate = min(clock["learning_rate"], _LARGEST_RATE) / math.sqrt(1 + age(rule.buffer) / c.settling)
     turn, decay = rate * (count > 20), min(1.0, c.decay * rate)  # empty banks show no direction
     for critic in (memories.first, memories.second):
         step = c.critic_rate * rate * min(tally["mean_error"], 2.0)
         improve(critic, step, c.critic_turn * turn, decay, c.follow, count)
-    step = c.actor_rate * rate * min(1.0, count / 100)
-    improve(memories.actor, step, c.actor_turn * turn, decay, min(1.0, 20 / count), count)
-    notes = memories.actor.notes
-    for row in range(len(notes)):
-        notes[row] = notes[row] * max(0.0, 1 - _VISIT * c.batch * c.stretch) + 1e-20
+        restrain(critic, c.coarsest)
+    if (count - 1) % c.delay == 0:
+        count, notes = 1 + count // c.delay, memories.actor.notes
+        step, follow = c.actor_rate * rate * min(1.0, count / 100), min(1.0, c.mean_pull / count)
+        improve(
+            memories.actor, step, c.actor_turn * turn, min(1.0, c.actor_decay * rate), follow, count
+        )
+        restrain(memories.actor, c.coarsest)
+        for row in range(len(notes)):
+            notes[row] = notes[row] * max(0.0, 1 - _VISIT * c.batch * c.stretch) + 1e-20

@@ -1,23 +1,25 @@
 """An actor's reviews: they renew the whitening, the units of value, the pace and the noise."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from sdm_gym._jit import bind, kernel
-from sdm_gym.approximators.lattice import GRADIENT, POWER
-from sdm_gym.approximators.whitening import signals_at
-from sdm_gym.arrays import Floats, Ints, Records, Words
+from sdm_gym.approximators.whitening import signals_at, whitening_of
+from sdm_gym.arrays import Floats, Ints, Words
+from sdm_gym.learning.actor.exploration import renew_noise, state_decides_reward
 from sdm_gym.learning.actor.memories import Memories
 from sdm_gym.learning.actor.rule import ActorCritic
+from sdm_gym.learning.actor.stock import renew_values, walker
 from sdm_gym.learning.constants import Constants
-from sdm_gym.learning.discount import UNSET, backed_up, level
+from sdm_gym.learning.discount import UNSET
 from sdm_gym.learning.growth import pace
-from sdm_gym.learning.growth.samples import spread_of, without_spikes
-from sdm_gym.learning.replay.buffer import age, oldest
-from sdm_gym.learning.rule import NO_ACTION
+from sdm_gym.learning.growth.samples import spread_of, usual
+from sdm_gym.learning.growth.stock import env_has_changed
+from sdm_gym.learning.replay.buffer import Buffer, age, oldest
+from sdm_gym.slices import SLICE, Job
 from sdm_gym.stored import Arrays, Stored
+
+Draw = np.random.Generator
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class ActorReviews:
 
     @property
     def due(self) -> int:
-        return self.next_review
+        return min(self.next_review, self.next_check)
 
     def lasting(self) -> Arrays:
         return {"due": np.array([self.next_review, self.next_check])}
@@ -36,57 +38,90 @@ class ActorReviews:
         return ActorReviews(*stored.like("due", np.zeros(2, np.int64), 2).tolist())
 
     def compile(self, banks: Memories, rule: ActorCritic, rng: Words) -> None:
-        bind(_renew_ceiling, rule)
+        walker(rule)
 
     def review(
         self, banks: Memories, rule: ActorCritic, rng: Words
-    ) -> tuple[ActorReviews, Memories]:
+    ) -> Job[tuple[ActorReviews, Memories]]:
+        """Do whichever is due."""
         buffer, c, draw = rule.buffer, rule.constants, np.random.default_rng(int(rng[0]))
-        now = int(buffer.recorded[0])
-        stored = now - oldest(buffer)
-        # Half the policy's recent states, and enough older ones that rare states stay within reach.
-        sample = np.append(
-            _latest(rule, max(stored // 2, c.actor.warm_up), c.actor.samples, draw),
-            _latest(rule, stored, min(stored // 2, c.actor.samples) // 5, draw),
-        )
-        if len(sample) > 1:
-            _time(rule, banks, sample)
-            if now >= c.actor.warm_up:
-                _take_stock(rule, banks, sample, draw)
-        gap = max(c.actor.least_gap, int(c.actor.gap * stored))
-        return ActorReviews(now + gap, self.next_check), banks
+        now, next_review, next_check = int(buffer.recorded[0]), self.next_review, self.next_check
+        if now >= next_check:
+            next_check = now + c.check_every
+            if (yield from env_has_changed.slices(buffer, banks.geometry, draw, c, is_actor=True)):
+                buffer.forget()
+                next_review = now
+        if now >= next_review:
+            if age(buffer) >= c.actor.warm_up:
+                yield from _review(rule, banks, draw)
+            next_review = now + max(c.actor.least_gap, int(c.actor.gap * _n_stored(buffer)))
+        return ActorReviews(next_review, next_check), banks
 
 
-def _latest(rule: ActorCritic, span: int, count: int, draw: np.random.Generator) -> Ints:
-    """Up to `count` transitions among the last `span` rows."""
-    now = int(rule.buffer.recorded[0])
-    first = max(now - span, oldest(rule.buffer))
-    serials = np.arange(first, now) if now - first <= count else draw.integers(first, now, count)
-    return rule.buffer.whole(serials)
-
-
-def _time(rule: ActorCritic, memories: Memories, sample: Ints) -> None:
-    buffer, tally, c = rule.buffer, rule.tally[0], rule.constants
-    geometry = memories.geometry
-    if (
-        buffer.recorded[0] < min(c.youth * len(rule.lanes), c.capacity)
-        and not geometry.categorical.all()
-    ):
-        spread = spread_of(without_spikes(buffer.origins(sample), c), geometry)
-        if scales := pace.hold_and_horizon(buffer, spread, geometry, c):
-            tally["hold"] = max(1, int(scales[0])) if rule.action_repeat == UNSET else 1
-            tally["longest"] = max(c.horizon * tally["hold"], scales[1], tally["longest"])
-
-
-def _take_stock(
-    rule: ActorCritic, memories: Memories, sample: Ints, draw: np.random.Generator
-) -> None:
+def _review(rule: ActorCritic, memories: Memories, draw: Draw) -> Job[None]:
     buffer, tally, c = rule.buffer, rule.tally[0], rule.constants.actor
+    stored = _n_stored(buffer)
+    recent = _among_latest(buffer, max(stored // 5, c.warm_up // 2), c.samples, draw)
+    if not len(recent):
+        return
+    # Mostly the present policy's states, with enough older ones that rare states stay in reach.
+    newer = _among_latest(buffer, max(stored // 2, c.warm_up), c.samples, draw)
+    sample = np.append(newer, _among_latest(buffer, stored, len(newer) // 5, draw))
+    yield SLICE
+    states = yield from usual(buffer.origins, sample, rule.constants)
+    if not len(sample) or (not memories.size and (yield from _slows_down(rule, memories, states))):
+        return
+    actuators = rule.actuators
+    actions = ((buffer.applied_at(sample) - actuators["middle"]) * actuators["per_half"]).clip(
+        -3, 3
+    )
+    yield from _whiten_anew(rule, memories, states, actions, draw)
+    n_ends = yield from renew_values(rule, memories, recent)
+    if not tally["informed"]:
+        going = (steps := buffer.steps_at(sample))["terminal"] == 0
+        rates = (steps["reward"] / steps["duration"])[going]
+        tally["informed"] = n_ends >= c.known_ends or state_decides_reward(rates, actions[going])
+    renew_noise(tally, age(buffer), c)
+    memories.counts["size"] = len(memories.actor.notes)
+
+
+def _n_stored(buffer: Buffer) -> int:
+    return int(buffer.recorded[0]) - oldest(buffer)
+
+
+def _among_latest(buffer: Buffer, span: int, count: int, draw: Draw) -> Ints:
+    """Up to `count` transitions among the last `span` rows."""
+    now, span = int(buffer.recorded[0]), min(span, _n_stored(buffer))
+    ages = np.arange(span) if span <= count else draw.integers(span, size=count)
+    return buffer.whole(now - 1 - ages)
+
+
+def _slows_down(rule: ActorCritic, memories: Memories, states: Floats) -> Job[bool]:
+    """Time the plant. With a longer hold the warm-up starts again, and shows more of its range.
+
+    Critics do not see how long a step was held, so the steps so far are dropped.
+    """
+    buffer, tally, c, geometry = rule.buffer, rule.tally[0], rule.constants, memories.geometry
+    if geometry.categorical.all():
+        return False
+    spread = yield from spread_of.slices(states, geometry)
+    hold, moving = (yield from pace.hold_and_horizon.slices(buffer, spread, geometry, c)) or (1, 0)
+    is_free = rule.action_repeat == UNSET and not tally["tether"] and buffer.recorded[0] < c.youth
+    if slower := bool(is_free and int(hold) >= c.actor.slower * tally["hold"]):
+        tally["hold"] = int(hold)
+        buffer.forget()
+    tally["longest"] = max(c.horizon * tally["hold"], moving, tally["longest"])
+    return slower
+
+
+def _whiten_anew(
+    rule: ActorCritic, memories: Memories, states: Floats, actions: Floats, draw: Draw
+) -> Job[None]:
     whitening, critics = memories.whitening, (memories.first, memories.second)
-    applied = buffer.applied[sample % len(buffer.steps)]
-    actions = ((applied - rule.actuators["middle"]) * rule.actuators["per_half"]).clip(-3, 3)
-    states = without_spikes(buffer.origins(sample), rule.constants)
-    old_inputs = whitening.fit(signals_at(whitening.signals, states), actions, c.ridge)
+    c, values = rule.constants.actor, signals_at(whitening.signals, states)
+    yield SLICE
+    fitted = yield from whitening_of.slices(values, actions, c.ridge)
+    old_inputs = whitening.adopt(*fitted)  # the policy is read between slices, so none ends here
     if memories.size:
         for lattice in (memories.actor, *critics):
             lattice.carry_over(old_inputs)
@@ -94,64 +129,4 @@ def _take_stock(
         memories.actor.scatter(c.actor_fineness, c.octaves, draw)
         for critic in critics:
             critic.scatter(c.critic_fineness, c.octaves, draw)
-
-    steps = buffer.steps[: buffer.recorded[0]]
-    steps = steps[steps["action"] != NO_ACTION]
-    stored = int(buffer.recorded[0]) - oldest(buffer)
-    recent = buffer.steps_at(_latest(rule, max(stored // 5, 250), 10**9, draw))
-    if not len(recent):
-        return
-    rates = steps["reward"] / steps["duration"]
-    before, rate = level(rule), recent["reward"].sum() / recent["duration"].sum()
-    tally["rate"] = rate
-    shift = level(rule) - before
-    size = np.abs(rates).max() or 1.0
-    spread = np.append(rates / size, np.zeros(steps["terminal"].sum())).std()
-    unit = size * max(spread, 1e-9) * tally["hold"]
-    if memories.size:
-        for critic in critics:
-            critic.laws()[:GRADIENT, :, 0, 0] -= shift / tally["unit"] / len(critic.rows)
-            ratio = np.float32(np.clip(tally["unit"] / unit, 1e-9, 1e9))
-            critic.contents[:POWER] *= ratio
-            critic.contents[POWER] *= ratio**2
-        tally["mean_error"] *= ratio
-    tally["unit"] = unit
-    life = recent["duration"].sum() / (recent["terminal"].sum() + 1e-9)
-    grown = tally["hold"] * (c.first_horizon + c.horizon_growth * age(buffer))
-    tally["horizon"] = min(tally["longest"], grown, 2 * tally["hold"] + life)
-    tally["noise"] = max(c.noise / (1 + age(buffer) / c.quieting), c.least_noise)
-    if not tally["informed"]:
-        has_ended = steps["terminal"].sum() >= c.known_ends
-        tally["informed"] = has_ended or _state_decides_reward(buffer.steps_at(sample), actions)
-    bind(_renew_ceiling, rule)()
-    memories.counts["size"] = len(memories.actor.notes)
-
-
-def _state_decides_reward(steps: Records, actions: Floats) -> bool:
-    """Whether rewards are more than a cost of the action, bar those that end an episode."""
-    going = steps["terminal"] == 0
-    if not going.any():
-        return True
-    actions, rates = actions[going], (steps["reward"] / steps["duration"])[going]
-    rates = rates / (np.abs(rates).max() or 1.0)
-    costs = np.column_stack([np.ones(len(rates)), actions, actions**2, np.abs(actions)])
-    rest = rates - costs @ np.linalg.lstsq(costs, rates)[0]
-    return bool(rest.std() > 0.01 * rates.std() + 1e-12)
-
-
-@kernel
-def _renew_ceiling(rule: Any) -> None:
-    """A little more than the best return that any lane has stored."""
-    buffer, low, high = rule.buffer, 0.0, 0.0
-    for lane in rule.lanes:
-        serial, worth = lane["latest"], 0.0
-        while serial >= oldest(buffer):
-            step = buffer.steps[serial % len(buffer.steps)]
-            if step["action"] == NO_ACTION:
-                worth = 0.0
-            else:
-                worth = -level(rule) if step["terminal"] else worth
-                worth = backed_up(rule, step["reward"], step["duration"], worth)
-                low, high = min(low, worth), max(high, worth)
-            serial = step["before"]
-    rule.tally[0]["ceiling"] = high + 0.1 * (high - low)
+    yield SLICE

@@ -5,35 +5,38 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sdm_gym._jit import helper
 from sdm_gym.approximators.lattice import LIVE, read
 from sdm_gym.approximators.whitening import whiten
-from sdm_gym.arrays import Floats, Records, Words
+from sdm_gym.arrays import Floats, Records
 from sdm_gym.learning import discount
+from sdm_gym.learning.actor.accidents import ACCIDENTS
 from sdm_gym.learning.actor.actuators import clipped, to_env
-from sdm_gym.learning.actor.constants import ActorConstants
+from sdm_gym.learning.actor.exploration import MOOD, drift_on
 from sdm_gym.learning.actor.frozen import FrozenActor
 from sdm_gym.learning.actor.memories import Memories
 from sdm_gym.learning.actor.reader import ActorReader
 from sdm_gym.learning.actor.replay import rehearse
 from sdm_gym.learning.constants import Constants
 from sdm_gym.learning.discount import UNSET
-from sdm_gym.learning.replay.buffer import NOTHING, Buffer, record
+from sdm_gym.learning.replay.buffer import NOTHING, Buffer, age, record
 from sdm_gym.learning.rule import NO_ACTION, Arrival, Workspace
 from sdm_gym.learning.settings import GrowingSettings
-from sdm_gym.rng import normal, random
 from sdm_gym.stored import Arrays, Stored, in_range
 
-_LANE = np.dtype([("latest", "i8"), ("mood_left", "i8"), ("loudness", "f8"), ("drift_time", "f8")])
+_LANE = np.dtype([("latest", "i8"), *MOOD])
 TALLY = np.dtype(
     [
         ("credit", "f8"),  # stretches that are due
         ("stretches", "i8"),  # replayed since the last update,
         ("errors", "f8"),  # the sum of their weighted errors,
         ("weights", "f8"),  # and of those weights
+        ("slopes", "f8"),  # likewise for the sizes of the critics' slopes
+        ("slope_weights", "f8"),
         ("updates", "i8"),
         ("mean_error", "f8"),
         ("steepness", "f8"),  # the critics' usual slope along the action
+        ("premium", "f8"),  # the mean of what accidents have exceeded their limits by,
+        ("insured", "i8"),  # over this many errors
         ("tether", "f8"),  # the pull towards stored actions, which a log calls for
         # Reviews set the rest.
         ("informed", "i8"),  # 1 once the state is known to make a difference to the return
@@ -43,7 +46,8 @@ TALLY = np.dtype(
         ("hold", "f8"),
         ("horizon", "f8"),
         ("longest", "f8"),  # the horizon that the plant's pace calls for
-        ("noise", "f8"),
+        ("noise", "f8"),  # the loudest in exploring
+        ("fine", "f8"),  # the least change of action that the critics see clearly
     ]
 )
 
@@ -60,6 +64,7 @@ class ActorCritic(NamedTuple):
     lanes: Records
     drifts: Floats  # [lane, actuator]: the exploring noise, at unit size
     tally: Records
+    accidents: Records
     action: Floats  # scratch
     pushes: Floats
 
@@ -69,7 +74,7 @@ class ActorCritic(NamedTuple):
     ) -> ActorCritic:
         tally, count = np.zeros(1, TALLY), len(actuators)
         tally["hold"], tally["horizon"], tally["longest"] = 1, c.actor.first_horizon, c.horizon
-        tally["unit"], tally["noise"] = 1, c.actor.noise
+        tally["unit"], tally["noise"], tally["fine"] = 1, c.actor.noise, c.actor.noise
         return ActorCritic(
             1,
             UNSET,
@@ -82,6 +87,7 @@ class ActorCritic(NamedTuple):
             np.zeros(0, _LANE),
             np.zeros((0, count)),
             tally,
+            np.zeros(count, ACCIDENTS),
             np.zeros(count),
             np.zeros(count),
         ).adjusted(settings)
@@ -89,7 +95,8 @@ class ActorCritic(NamedTuple):
     def observe(self, approximator: Any, work: Workspace, x: Floats, arrival: Arrival) -> None:
         lane, tally, c = self.lanes[arrival.lane], self.tally[0], self.constants.actor
         lane["latest"] = record(self.buffer, x, arrival, lane["latest"])
-        if arrival.action != NO_ACTION and approximator.counts[0]["size"]:
+        is_warm = approximator.counts[0]["size"] > 0 and age(self.buffer) >= c.warm_up
+        if arrival.action != NO_ACTION and is_warm:
             tally["credit"] += self.replay_ratio * c.replays / c.stretch
             tally["tether"] *= 1 - 1 / c.untying
         while tally["credit"] >= 1:
@@ -97,21 +104,12 @@ class ActorCritic(NamedTuple):
             tally["credit"] -= 1
 
     def act(self, approximator: Any, work: Workspace, lane: int) -> int:
-        state, drift, c = self.lanes[lane], self.drifts[lane], self.constants.actor
-        whiten(approximator.whitening, self.buffer.states[state["latest"] % len(self.buffer.steps)])
-        read(approximator.actor, LIVE, approximator.whitening.state)
-        _renew_mood(state, work.rng, c)
-        size, time = work.clock[0]["epsilon"] * state["loudness"], state["drift_time"]
-        if not approximator.counts[0]["size"]:
-            size, time = work.clock[0]["epsilon"] * c.first_noise / c.noise, 1.0
-        elif not self.tally[0]["informed"]:
-            size, time = (
-                work.clock[0]["epsilon"] * c.roaming_noise / self.tally[0]["noise"],
-                c.roaming_drift,
-            )
-        kept = 1 - 1 / time
+        state, drift, whitening = self.lanes[lane], self.drifts[lane], approximator.whitening
+        whiten(whitening, self.buffer.states[state["latest"] % len(self.buffer.steps)])
+        read(approximator.actor, LIVE, whitening.state)
+        drift_on(drift, state, self.tally[0], work.rng, self.constants.actor)
+        size = work.clock[0]["epsilon"] * state["loudness"]
         for axis in range(len(drift)):
-            drift[axis] = kept * drift[axis] + math.sqrt(1 - kept**2) * normal(work.rng)
             value = clipped(approximator.actor.outputs[axis]) + size * drift[axis]
             work.vectors[0, axis] = to_env(self.actuators[axis], value)
         return 0
@@ -145,7 +143,8 @@ class ActorCritic(NamedTuple):
         return self._replace(lanes=lanes, drifts=np.zeros((n_lanes, len(self.actuators))))
 
     def _counters(self) -> Arrays:
-        return {"tally": self.tally, "actor_lanes": self.lanes, "drifts": self.drifts}
+        lanes = {"actor_lanes": self.lanes, "drifts": self.drifts}
+        return lanes | {"tally": self.tally, "accidents": self.accidents}
 
     def lasting(self) -> Arrays:
         return self._counters() | self.buffer.lasting()
@@ -155,17 +154,9 @@ class ActorCritic(NamedTuple):
         stored.fill(self._counters())
         tally = self.tally[0]
         in_range("tally", tally["credit"], 0, 1)
-        in_range("tally", [tally["updates"], tally["stretches"]], 0)
+        in_range("tally", [tally["updates"], tally["stretches"], tally["insured"]], 0)
+        in_range("accidents", self.accidents["variance"], 0, math.inf)
         in_range("tally", [tally["hold"], tally["horizon"], tally["longest"]], 1, 1e15)
-        in_range("tally", [tally["unit"], tally["noise"]], 1e-300, math.inf)
+        in_range("tally", [tally["unit"], tally["noise"], tally["fine"]], 1e-300, math.inf)
         in_range("actor_lanes", self.lanes["drift_time"], 1, math.inf)
         in_range("actor_lanes", self.lanes["latest"], NOTHING, self.buffer.recorded[0] - 1)
-
-
-@helper
-def _renew_mood(lane: Any, rng: Words, c: ActorConstants) -> None:
-    """No one size or time of noise suits all plants, nor both finding a goal and holding it."""
-    if lane["mood_left"] <= 0:
-        lane["mood_left"], lane["drift_time"] = c.mood, c.longest_drift ** random(rng)
-        lane["loudness"] = c.quietest ** (random(rng) ** 2)
-    lane["mood_left"] -= 1

@@ -45,6 +45,14 @@ class Steps(NamedTuple):
         states = yield from by_rows(lambda rows: (rows - starts[0]) / scale, starts)
         return Steps(serials, states, actions, outcomes, steps["terminal"] > 0)
 
+    def with_numbers(self, applied: Floats) -> Steps:
+        """For real-valued actions, which are compared as further coordinates."""
+        numbers = (applied - applied[0]) / (applied.std(axis=0) + 1e-300)
+        return self._replace(
+            states=np.hstack([numbers, self.states]),
+            outcomes=np.hstack([0 * numbers, self.outcomes]),
+        )
+
     def lasting(self, c: Constants) -> Job[Steps]:
         """Without coordinates of pure noise. If they move others, the others' scatter shows it."""
         lasts = (yield from column_deviations(self.outcomes[:, :-1])) < c.memoryless

@@ -52,19 +52,31 @@ def take_stock(rule: Replay, sample: Ints, spread: Floats, geometry: Geometry) -
 
 @sliced
 def env_has_changed(
-    buffer: Buffer, geometry: Geometry, draw: np.random.Generator, c: Constants
+    buffer: Buffer,
+    geometry: Geometry,
+    draw: np.random.Generator,
+    c: Constants,
+    is_actor: bool = False,
 ) -> Job[bool]:
+    """A few odd steps can pass for a change in one sample, so further samples must confirm it."""
     now, first = int(buffer.recorded[0]), oldest(buffer)
     if (since := now - c.check_every // 2) <= first:
         return False
-    old = buffer.whole(np.unique(draw.integers(first, since, c.old_steps)))
-    new = buffer.whole(np.unique(draw.integers(since, now, c.new_steps)))
-    if min(len(old), len(new)) < c.pairs:
-        return False
-    yield SLICE
-    spread = yield from spread_of.slices((yield from usual(buffer.origins, old, c)), geometry)
-    steps = yield from Steps.of(buffer, np.append(old, new), spread, geometry, c)
-    return (yield from neighbours.has_changed(steps, len(old), draw, c))
+    for start in (since, (since + now) // 2, since):
+        yield SLICE
+        old = buffer.whole(np.unique(draw.integers(first, since, c.old_steps)))
+        yield SLICE
+        new = buffer.whole(np.unique(draw.integers(start, now, c.new_steps)))
+        if min(len(old), len(new)) < c.pairs:
+            return False
+        yield SLICE
+        spread = yield from spread_of.slices((yield from usual(buffer.origins, old, c)), geometry)
+        steps = yield from Steps.of(buffer, np.append(old, new), spread, geometry, c)
+        if is_actor:
+            steps = steps.with_numbers(buffer.applied_at(steps.serials))
+        if not (yield from neighbours.has_changed(steps, len(old), draw, c)):
+            return False
+    return True
 
 
 def table_starves(rule: Replay) -> Job[bool]:

@@ -53,6 +53,9 @@ class Buffer(NamedTuple):
     def states_at(self, serials: Ints) -> Floats:
         return self.states[serials % len(self.steps)]
 
+    def applied_at(self, serials: Ints) -> Floats:
+        return self.applied[serials % len(self.steps)]
+
     def forbidden_at(self, serials: Ints) -> Flags:
         return self.forbidden[serials % len(self.steps)]
 

@@ -1,0 +1,48 @@
+"""An actor's exploring noise. Its size and its correlation time are drawn anew for each mood.
+
+No one kind of noise suits all plants, nor both finding a goal and holding it precisely.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sdm_gym._jit import helper
+from sdm_gym.arrays import Floats, Words
+from sdm_gym.learning.actor.constants import ActorConstants
+from sdm_gym.rng import normal, random
+
+MOOD = [("mood_left", "i8"), ("loudness", "f8"), ("drift_time", "f8")]
+
+
+@helper
+def drift_on(drift: Floats, mood: Any, tally: Any, rng: Words, c: ActorConstants) -> None:
+    """Advance noise of unit size. The mood's `loudness` is relative to the exploration rate."""
+    if mood["mood_left"] <= 0 and tally["informed"]:
+        mood["mood_left"], mood["drift_time"] = c.mood, c.longest_drift ** random(rng)
+        mood["loudness"] = (c.quietest * tally["fine"] / tally["noise"]) ** random(rng)
+    elif mood["mood_left"] <= 0:
+        mood["mood_left"], mood["drift_time"] = c.roaming_mood, c.roaming_drift ** random(rng)
+        mood["loudness"] = c.roaming_noise
+    mood["mood_left"] -= 1
+    kept = 1 - 1 / mood["drift_time"]
+    for axis in range(len(drift)):
+        drift[axis] = kept * drift[axis] + math.sqrt(1 - kept**2) * normal(rng)
+
+
+def renew_noise(tally: Any, age: int, c: ActorConstants) -> None:
+    """Noise falls with age. `fine` is less, where critics see small changes of action clearly."""
+    noise = max(c.noise / (1 + tally["informed"] * age / c.quieting), c.least_noise)
+    visible = tally["mean_error"] / (tally["steepness"] + 1e-30) if tally["updates"] else noise
+    tally["noise"], tally["fine"] = noise, np.clip(visible, c.finest * noise, noise)
+
+
+def state_decides_reward(rates: Floats, actions: Floats) -> bool:
+    """Whether these rewards are more than a cost of the actions."""
+    if not len(rates):
+        return True
+    rates = rates / (np.abs(rates).max() or 1.0)
+    costs = np.column_stack([np.ones(len(rates)), actions, actions**2, np.abs(actions)])
+    rest = rates - costs @ np.linalg.lstsq(costs, rates)[0]
+    return bool(rest.std() > 0.01 * rates.std() + 1e-12)
