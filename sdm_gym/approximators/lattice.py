@@ -188,18 +188,19 @@ def improve(
     step, padding = rate / n_banks / math.sqrt(n_inputs), lattice.law.shape[1] / n_inputs
     powers[0] = padding * _adam(lattice.contents, step, decay, follow, count, powers[0])
     powers[1] = _adam(lattice.directions, turn, 0.0, follow, count, powers[1])
+    _restrain(lattice)
 
 
-@subroutine
-def restrain(lattice: Lattice, coarsest: float) -> None:
-    """Ease each bank back to between `coarsest` times and twice its first fineness."""
+@helper
+def _restrain(lattice: Lattice) -> None:
+    """Ease each bank back to twice its first fineness, or less."""
     directions, none = lattice.directions, filled(0.0)
     for first in range(0, len(lattice.rows), SINGLES):
         square, usual = none, vector_at(lattice.fineness, first)
         for i in range(1, lattice.n_inputs):
             along = vector_at(directions, LIVE, i, first)
             square = square + along * along
-        wanted = smaller(larger(square, filled(coarsest**2) * usual), filled(4.0) * usual)
+        wanted = smaller(square, filled(4.0) * usual)
         kept = filled(1.0) + filled(0.002) * (wanted - square) / (wanted + square + filled(1e-20))
         for i in range(lattice.n_inputs):
             put(kept * vector_at(directions, LIVE, i, first), directions, LIVE, i, first)
@@ -210,7 +211,7 @@ def _adam(
     numbers: Floats32, rate: float, decay: float, follow: float, count: int, usual: float
 ) -> float:
     """Adam, with small steps for gradients far below the `usual` power. Return the new one."""
-    step, kept, pull = filled(rate), filled(1 - decay), filled(follow)
+    step, kept, pull = filled(rate), filled(max(0.0, 1 - decay)), filled(min(1.0, follow))
     quick, slow, floor = filled(0.2), filled(max(0.002, 1 / count)), filled(0.01 * usual + 1e-24)
     tiny, summed = filled(1e-15), filled(0.0)  # denormal numbers would be slow
     for row in range(numbers.shape[1]):

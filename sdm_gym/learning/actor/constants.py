@@ -19,9 +19,8 @@ class ActorConstants(NamedTuple):
     actor_banks: Banks = 16
     critic_banks: Banks = 32
     actor_fineness: Amount = 1.0  # cells to a standard deviation, at first
-    critic_fineness: Amount = 1.15
+    critic_fineness: Amount = 1.2
     octaves: Annotated[float, Field(ge=0, le=10)] = 1.5  # by which banks are finer or coarser
-    coarsest: Share = 0.0  # of its first fineness, what a bank keeps as the states draw together
     reach: Factor = 6.0  # in standard deviations, where inputs are clipped
     ridge: Annotated[float, Field(ge=1e-6, le=1)] = 0.01  # so that whitening does not blow up noise
     # Replay
@@ -34,8 +33,8 @@ class ActorConstants(NamedTuple):
     settling: Factor = 15_000.0  # until the rates start to fall
     # Critics. Their rates, and the actor's, are for a learning rate of 1.
     critic_rate: Amount = 3.0  # of the mean error
-    critic_turn: Amount = 0.016
-    decay: Share = 1e-3
+    critic_turn: Amount = 0.02
+    decay: Share = 7e-4
     follow: Share = 0.05  # the pull on their means, which give the targets
     pessimism: Amount = 0.1  # of their disagreement, what is taken off a target
     smoothing: Amount = 0.7  # of the fine noise, what blurs a target's action
@@ -43,28 +42,26 @@ class ActorConstants(NamedTuple):
     doubt_rate: Share = 0.02  # the step size of the local noise
     doubt_power: Share = 1.0  # an error's weight falls with this power of that noise
     # Actor
-    delay: Count = 1  # updates of the critics to one of the actor
     actor_rate: Amount = 0.03
     actor_turn: Amount = 0.003
     actor_decay: Share = 1.5e-3
     mean_pull: Amount = 12.0  # `predict` reads a mean over the last one part in this of its life
-    levelling: Share = 0.4  # of a slope's scale, the part that is its own size
+    levelling: Share = 0.55  # of a slope's scale, the part that is its own size
     recall: Amount = 0.01  # the pull on an action that lies past a limit
     restraint: Amount = 0.0  # the pull towards the middle of the range
     untying: Factor = 5_000.0  # live steps over which a log's tether fades
     # Pace
     slower: Factor = 1.3  # times the hold in use, the hold that is worth another warm-up
     first_horizon: Factor = 10.0  # in holds: short ones are learned first, and teach the longer
-    horizon_growth: Amount = 0.02
+    horizon_growth: Amount = 0.015
     lives: Amount = 4.0  # the longest horizon, in the lengths of episodes that terminate
-    limits: Amount = 0.6  # and in those of episodes that are cut off
-    weigh: Amount = 1.0
+    limits: Amount = 0.35  # and in those of episodes that are cut off
     # Exploration
     noise: Annotated[float, Field(gt=0, le=10)] = 0.4
     least_noise: Annotated[float, Field(gt=0, le=10)] = 0.08
     quieting: Factor = 8_000.0  # until the noise has halved
     finest: Annotated[float, Field(gt=0, le=1)] = 0.2  # of the noise, the least fine noise
-    quietest: Share = 0.3  # of the fine noise, the least that a mood takes
+    quietest: Share = 0.5  # of the fine noise, the least that a mood takes
     mood: Count = 100
     longest_drift: Factor = 4.0
     roaming_mood: Count = 30

@@ -15,7 +15,6 @@ from sdm_gym.approximators.lattice import (
     differentiate,
     improve,
     read,
-    restrain,
     slope,
 )
 from sdm_gym.approximators.whitening import whiten, with_action
@@ -58,12 +57,13 @@ def _replay(rule: Any, memories: Memories, work: Workspace, serial: int) -> None
         if not step["terminal"]:
             weight = 1 / (1 + c.far_discount * whiten(whitening, buffer.states[slot]))
             read(memories.actor, LIVE, whitening.state)
-            carried = 0.0
+            carried, trust = 0.0, tally["weights"]
             if taken >= 0:
                 carried = _teach_critics(rule, memories, buffer.applied[taken], target, weight)
+            trust = tally["weights"] - trust
             value = _value(rule, memories, work)
-            if taken >= 0 and tally["updates"] % c.delay == 0:
-                _teach_actor(rule, memories, buffer.applied[taken], weight)
+            if taken >= 0:
+                _teach_actor(rule, memories, buffer.applied[taken], weight, trust)
             worth = min((value + carried) * tally["unit"], tally["ceiling"])
         serial, taken = step["before"], -1 if step["action"] == NO_ACTION else slot
         target = backed_up(rule, step["reward"], step["duration"], worth) / tally["unit"]
@@ -74,16 +74,14 @@ def _teach_critics(
     rule: Any, memories: Memories, applied: Floats, target: float, weight: float
 ) -> float:
     """Return how much of the error goes on to earlier steps: less, the more the action explored."""
-    action, distance, errors = rule.action, 0.0, 0.0
+    action, distance, error = rule.action, 0.0, 0.0
     for axis in range(len(action)):
         action[axis] = from_env(rule.actuators[axis], applied[axis])
         distance += (action[axis] - clipped(memories.actor.outputs[axis])) ** 2 / len(action)
     with_action(memories.whitening, action)
     for critic in (memories.first, memories.second):
-        errors += _teach_critic(rule, critic, memories.whitening.pair, target, weight)
-    return float(
-        errors / 2 * rule.trace_decay / (1 + rule.constants.actor.trace_cut * distance) ** 2
-    )
+        error += _teach_critic(rule, critic, memories.whitening.pair, target, weight) / 2
+    return float(error * rule.trace_decay / (1 + rule.constants.actor.trace_cut * distance) ** 2)
 
 
 @helper
@@ -130,7 +128,9 @@ def _value(rule: Any, memories: Memories, work: Workspace) -> float:
 
 
 @helper
-def _teach_actor(rule: Any, memories: Memories, applied: Floats, weight: float) -> None:
+def _teach_actor(
+    rule: Any, memories: Memories, applied: Floats, weight: float, trust: float
+) -> None:
     """After `_value`. Slopes are scaled towards one size, so that steep states do not rule."""
     actor, whitening, tally = memories.actor, memories.whitening, rule.tally[0]
     slopes, pushes, n_seen, c = rule.action, rule.pushes, actor.n_inputs, rule.constants.actor
@@ -146,18 +146,15 @@ def _teach_actor(rule: Any, memories: Memories, applied: Floats, weight: float) 
     for axis in range(len(slopes)):
         size += slopes[axis] ** 2 / len(slopes)
     size = math.sqrt(size)
-    trust = (weight / _noise(memories.first)) ** c.weigh
     tally["slopes"] += trust * size
-    tally["slope_weights"] += trust
     scale = c.levelling * size + (1 - c.levelling) * tally["steepness"]
     for axis in range(len(slopes)):
         action = actor.outputs[axis]
         push = slopes[axis] / (2 * scale + 1e-20)
         push += tally["tether"] * (from_env(rule.actuators[axis], applied[axis]) - clipped(action))
         over = action - clipped(action)  # past a limit, only a push back inside means anything
-        pushes[axis] = weight * (
-            (push if over * push <= 0 else 0.0) - c.recall * over - c.restraint * action
-        )
+        push = push if over * push <= 0 else 0.0
+        pushes[axis] = weight * (push - c.recall * over - c.restraint * action)
     differentiate(actor, LIVE, whitening.state, pushes, True)
     for bank in range(len(actor.rows)):
         actor.notes[actor.rows[bank]] += _VISIT * (1 - actor.shares[bank])
@@ -166,29 +163,19 @@ def _teach_actor(rule: Any, memories: Memories, applied: Floats, weight: float) 
 
 @helper
 def _update(rule: Any, memories: Memories, work: Workspace) -> None:
-    tally, clock, c = rule.tally[0], work.clock[0], rule.constants.actor
+    tally, actor, c = rule.tally[0], memories.actor, rule.constants.actor
     count = tally["updates"] = tally["updates"] + 1
-    tally["mean_error"] += max(0.01, 1 / count) * (
-        tally["errors"] / tally["weights"] - tally["mean_error"]
-    )
-    tally["errors"], tally["weights"], tally["stretches"] = 0.0, 0.0, 0
-    if tally["slope_weights"]:
-        tally["steepness"] += max(0.01, 1 / count) * (
-            tally["slopes"] / tally["slope_weights"] - tally["steepness"]
-        )
-    tally["slopes"], tally["slope_weights"] = 0.0, 0.0
-    rate = min(clock["learning_rate"], _LARGEST_RATE) / math.sqrt(1 + age(rule.buffer) / c.settling)
-    turn, decay = rate * (count > 20), min(1.0, c.decay * rate)  # empty banks show no direction
+    pull = max(0.01, 1 / count)
+    tally["mean_error"] += pull * (tally["errors"] / tally["weights"] - tally["mean_error"])
+    tally["steepness"] += pull * (tally["slopes"] / tally["weights"] - tally["steepness"])
+    tally["errors"], tally["slopes"], tally["weights"], tally["stretches"] = 0.0, 0.0, 0.0, 0
+    rate = min(work.clock[0]["learning_rate"], _LARGEST_RATE)
+    rate /= math.sqrt(1 + age(rule.buffer) / c.settling)
+    turn = rate * (count > 20)  # empty banks show no direction
     for critic in (memories.first, memories.second):
         step = c.critic_rate * rate * min(tally["mean_error"], 2.0)
-        improve(critic, step, c.critic_turn * turn, decay, c.follow, count)
-        restrain(critic, c.coarsest)
-    if (count - 1) % c.delay == 0:
-        count, notes = 1 + count // c.delay, memories.actor.notes
-        step, follow = c.actor_rate * rate * min(1.0, count / 100), min(1.0, c.mean_pull / count)
-        improve(
-            memories.actor, step, c.actor_turn * turn, min(1.0, c.actor_decay * rate), follow, count
-        )
-        restrain(memories.actor, c.coarsest)
-        for row in range(len(notes)):
-            notes[row] = notes[row] * max(0.0, 1 - _VISIT * c.batch * c.stretch) + 1e-20
+        improve(critic, step, c.critic_turn * turn, c.decay * rate, c.follow, count)
+    step = c.actor_rate * rate * min(1.0, count / 100)
+    improve(actor, step, c.actor_turn * turn, c.actor_decay * rate, c.mean_pull / count, count)
+    for row in range(len(actor.notes)):
+        actor.notes[row] = actor.notes[row] * max(0.0, 1 - _VISIT * c.batch * c.stretch) + 1e-20

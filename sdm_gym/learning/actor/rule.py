@@ -29,9 +29,8 @@ TALLY = np.dtype(
         ("credit", "f8"),  # stretches that are due
         ("stretches", "i8"),  # replayed since the last update,
         ("errors", "f8"),  # the sum of their weighted errors,
-        ("weights", "f8"),  # and of those weights
-        ("slopes", "f8"),  # likewise for the sizes of the critics' slopes
-        ("slope_weights", "f8"),
+        ("slopes", "f8"),  # of the critics' slopes, weighted alike,
+        ("weights", "f8"),  # and of the weights
         ("updates", "i8"),
         ("mean_error", "f8"),
         ("steepness", "f8"),  # the critics' usual slope along the action
