@@ -18,7 +18,7 @@ class ActorConstants(NamedTuple):
     cells: Annotated[int, Field(ge=2, le=64)] = 12  # locations in a bank
     actor_banks: Banks = 16
     critic_banks: Banks = 32
-    actor_fineness: Amount = 1.0  # cells to a standard deviation, at first
+    actor_fineness: Amount = 0.9  # cells to a standard deviation, at first
     critic_fineness: Amount = 1.2
     octaves: Annotated[float, Field(ge=0, le=10)] = 1.5  # by which banks are finer or coarser
     reach: Factor = 6.0  # in standard deviations, where inputs are clipped
@@ -32,17 +32,17 @@ class ActorConstants(NamedTuple):
     far_discount: Amount = 1.0  # a far state has large inputs, and would pull harder than others
     settling: Factor = 15_000.0  # until the rates start to fall
     # Critics. Their rates, and the actor's, are for a learning rate of 1.
-    critic_rate: Amount = 3.0  # of the mean error
+    critic_rate: Amount = 4.0  # of the mean error
     critic_turn: Amount = 0.02
-    decay: Share = 7e-4
+    decay: Share = 9e-4
     follow: Share = 0.05  # the pull on their means, which give the targets
-    pessimism: Amount = 0.1  # of their disagreement, what is taken off a target
+    pessimism: Amount = 0.0  # of their disagreement, what is taken off a target
     smoothing: Amount = 0.7  # of the fine noise, what blurs a target's action
     trace_cut: Amount = 5.0  # how soon a return stops at an action that the actor would not take
     doubt_rate: Share = 0.02  # the step size of the local noise
     doubt_power: Share = 1.0  # an error's weight falls with this power of that noise
     # Actor
-    actor_rate: Amount = 0.03
+    actor_rate: Amount = 0.025
     actor_turn: Amount = 0.003
     actor_decay: Share = 1.5e-3
     mean_pull: Amount = 12.0  # `predict` reads a mean over the last one part in this of its life
@@ -55,7 +55,7 @@ class ActorConstants(NamedTuple):
     first_horizon: Factor = 10.0  # in holds: short ones are learned first, and teach the longer
     horizon_growth: Amount = 0.015
     lives: Amount = 4.0  # the longest horizon, in the lengths of episodes that terminate
-    limits: Amount = 0.35  # and in those of episodes that are cut off
+    limits: Amount = 0.3  # and in those of episodes that are cut off
     # Exploration
     noise: Annotated[float, Field(gt=0, le=10)] = 0.4
     least_noise: Annotated[float, Field(gt=0, le=10)] = 0.08
@@ -66,7 +66,7 @@ class ActorConstants(NamedTuple):
     longest_drift: Factor = 4.0
     roaming_mood: Count = 30
     roaming_noise: Amount = 2.5  # times the noise
-    roaming_drift: Factor = 50.0
+    roaming_drift: Factor = 25.0
     known_ends: Count = 10  # terminations after which roaming stops
     # Reviews
     least_gap: Count = 100
