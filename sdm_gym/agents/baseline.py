@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ class Baseline:
             raise TypeError(
                 f"baseline must be a function from an observation to an action, not {function!r}"
             )
+        if isinstance(function, type):
+            raise TypeError(f"baseline is a class. Give an instance of it: {function.__name__}()")
         self.function, self.name = function, _name_of(function)
         self.corrections = corrections_for(action_space, max_correction)
         self.actions = PlantActions(action_space)
@@ -44,6 +47,10 @@ class Baseline:
         rows = enumerate(zip(observations, starts, strict=True))
         return np.array([self._ask(controllers, row, *each) for row, each in rows])
 
+    def rehearsal(self) -> Callable[[Any, bool], Floats]:
+        """Its action for an observation, given whether that starts an episode of a log."""
+        return partial(self._ask, {} if self.is_learning else self._lanes, 0)
+
     def _ask(
         self, controllers: dict[int, Controller], row: int, observation: Any, starts: bool
     ) -> Floats:
@@ -60,7 +67,7 @@ class Baseline:
         except Exception as error:  # each kind of handle refuses in its own way
             raise TypeError(
                 f"The baseline {self.name} cannot be copied ({error}). A batch needs a copy for "
-                "each row, and so does predict in the middle of an episode of learning."
+                "each row, and so do predict and learn_from in the middle of an episode."
             ) from error
 
     def describe(self) -> dict[str, Any]:
@@ -87,7 +94,7 @@ def saved_baseline(function: Any, described: Any, learner: Learner) -> Baseline 
     if function is None:
         raise ValueError(
             f"it holds corrections to the baseline {described['name']}, and a model file holds no "
-            "code. Give that function again: load(path, baseline=...)"
+            "code. Give that function again: load(path, baseline=...), or --baseline to a command"
         )
     space = spaces.rebuild(described["action_space"])
     baseline = Baseline(function, space, described["max_correction"])

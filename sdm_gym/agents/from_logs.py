@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any, Self
 
 import numpy as np
+from gymnasium.spaces import Box
 lazy from tqdm.auto import tqdm
 
 from sdm_gym.agents.baseline import Baseline
@@ -60,12 +61,11 @@ class FromLogs(OwnLoop):
             truncated=truncated,
             action_masks=action_masks,
         )
-        if experience.forbidden.size:  # a mask by axes becomes one by actions
-            allowed = self._masks.allowed(~experience.forbidden, len(experience.states))
-            experience = experience._replace(forbidden=~allowed)
-        self._close_ticks()
+        if experience.forbidden.size:
+            experience = self._masked_by_action(experience)
         if self._baseline:
             experience = self._as_corrections(experience, self._baseline)
+        self._close_ticks()
         n_steps = len(experience.steps())
         bar = tqdm(total=n_steps, unit=" steps", disable=None if progress_bar else True)
         try:
@@ -82,6 +82,21 @@ class FromLogs(OwnLoop):
             )
         return self
 
+    def _masked_by_action(self, log: Experience) -> Experience:
+        """A mask by axes becomes one by actions."""
+        masks, steps = self._masks, log.steps()
+        allowed = masks.allowed(~log.forbidden, len(log.states))
+        masks.check(allowed[steps[allowed.any(axis=1)[steps].argmin()]])
+        if not isinstance(masks.space, Box) and (
+            count := np.count_nonzero(~allowed[steps, masks.positions(log.actions[steps])])
+        ):
+            warnings.warn(
+                f"In {count:,} of {len(steps):,} logged steps the mask forbids the action. A mask "
+                "is true where an action is allowed, and is that of its own row's observation.",
+                stacklevel=3,
+            )
+        return log._replace(forbidden=~allowed)
+
     def _as_corrections(self, log: Experience, baseline: Baseline) -> Experience:
         """Play the baseline over the log, to see how the logged actions differ from its own."""
         decode, corrections = decoder(self.observation_space), baseline.corrections
@@ -89,8 +104,9 @@ class FromLogs(OwnLoop):
         actions = np.zeros((len(has_step), len(corrections.nothing)))
         width = len(self.actions) if log.forbidden.size else 0
         forbidden, is_far = np.zeros((len(has_step), width), np.bool_), np.zeros_like(has_step)
+        ask = baseline.rehearsal()
         for row in np.flatnonzero(has_step | is_reached):
-            base = baseline.propose(decode(log.states[row]), starts=not is_reached[row])
+            base = ask(decode(log.states[row]), not is_reached[row])
             if width:
                 forbidden[row] = self._masks.forbidden(~log.forbidden[row], base)
             if has_step[row]:

@@ -62,6 +62,11 @@ class MaskFormat:
             flags = flags[:, self._values].all(axis=1)
         return flags if len(flags) == n_rows else flags.repeat(n_rows, axis=0)
 
+    def positions(self, actions: Floats) -> Ints:
+        """The columns of `allowed` for these rows of numbers. The space must not be a Box."""
+        places = (actions - np.ravel(declared_range(self.space)[0])).astype(int).T
+        return np.asarray(np.ravel_multi_index(tuple(places), self._counts))
+
     def _joined(self, mask: Any) -> Any:
         """Gymnasium's mask of a MultiDiscrete is a tuple with one for each axis."""
         is_by_axis = isinstance(mask, tuple) and list(map(np.size, mask)) == self._counts
@@ -92,8 +97,7 @@ class Masks(MaskFormat):
             return ~allowed
         assert base is not None
         reached = self._baseline.corrections.apply(base, self._learner.vectors)
-        places = (reached - self._baseline.actions.low).astype(int).T
-        forbidden: Flags = ~allowed[np.ravel_multi_index(tuple(places), self._counts)]
+        forbidden: Flags = ~allowed[self.positions(reached)]
         if forbidden.all():
             raise ValueError(
                 f"The action mask allows nothing within max_correction of {base}, "

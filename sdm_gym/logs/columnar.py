@@ -17,6 +17,9 @@ class InMemory:
     title = "The log"
 
     def __init__(self, source: Any) -> None:
+        levels = getattr(getattr(source, "index", None), "names", ())
+        if named := [name for name in levels if name is not None and name not in source]:
+            source = source.reset_index(named)  # a DataFrame's index may hold the episode
         fields = source.dtype.names if isinstance(source, np.ndarray) else None
         keys = source.keys() if hasattr(source, "keys") else getattr(source, "columns", fields)
         if keys is None:
@@ -40,6 +43,8 @@ class InMemory:
 
 
 def _array(column: Any) -> NDArray[Any]:
+    if np.ma.isMaskedArray(column) and column.mask.any():
+        column = np.where(column.mask, np.nan, column.data.astype(object))
     try:
         return np.array(column, copy=None, ndmin=1)
     except ValueError:  # its cells differ in length, and reading them will say where

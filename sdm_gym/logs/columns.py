@@ -1,6 +1,9 @@
 """Which of a table's columns holds what."""
 
+import warnings
 from collections.abc import Sequence
+
+import numpy as np
 
 from sdm_gym import checks
 from sdm_gym.logs.table import Table, plain
@@ -17,12 +20,12 @@ USUAL = {
     "action_masks": ("action_masks", "action_mask"),
 }
 _NEEDED = ("observations", "actions", "reward")
+_DONE, _NEXT = ("done", "dones"), ("next_observations", "next_observation", "next_obs")
 
 
 def listed(names: Names) -> list[str]:
-    return (
-        [] if names is None else list(map(str, [names] if isinstance(names, str | int) else names))
-    )
+    """A set, which has no order, counts as one name that no table has."""
+    return [] if names is None else list(map(str, np.array(names, object).flat))
 
 
 def expected(given: dict[str, Names]) -> list[str]:
@@ -42,7 +45,22 @@ def find(table: Table, given: dict[str, Names]) -> dict[str, list[str]]:
                 f"{table.title} has no column called {role!r}. Give as `{role}` the names of the "
                 f"right ones{function}. It has: {', '.join(table.names) or 'no header'}"
             )
+    _warn_of_unread(table, found)
     return found
+
+
+def _warn_of_unread(table: Table, found: dict[str, list[str]]) -> None:
+    """A replay buffer marks its steps in ways that would otherwise be passed over in silence."""
+    ends_are_known = "terminated" in found and found.keys() & {"truncated", "episode"}
+    advice = dict.fromkeys(_NEXT, "A step leads to the next row, so rows must be in order of time")
+    if not ends_are_known:
+        advice |= dict.fromkeys(
+            _DONE, "Name it as `terminated` if it ends the task, or else as `truncated`"
+        )
+    for name in table.names:
+        if plain(name) in advice and not any(name in names for names in found.values()):
+            problem = f"{table.title}: the column {name!r} is not read"
+            warnings.warn(f"{problem}. {advice[plain(name)]}", stacklevel=5)
 
 
 def _match(table: Table, name: str) -> str:

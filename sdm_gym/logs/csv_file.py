@@ -22,7 +22,7 @@ _ADVICE = "Write all numbers with one decimal mark, and with no mark between tho
 
 class CsvFile:
     def __init__(self, path: Path, expected: Collection[str]) -> None:
-        """The header is the first line that has the most of the `expected` names."""
+        """The header is the line that has the most of the `expected` names."""
         self.title, self._path = str(path), path
         self._arrow, self._csv, self._compute = (
             require(f"pyarrow{part}", "logs") for part in ("", ".csv", ".compute")
@@ -35,9 +35,10 @@ class CsvFile:
                 raise ValueError(f"{path} is not UTF-8 text. Save it as CSV, in UTF-8") from None
         wanted = set(map(plain, expected))
         readings = [
-            (row, separator, next(csv.reader([line], delimiter=separator)))
+            (row, separator, next(csv.reader([line.removeprefix(mark)], delimiter=separator)))
+            for mark in ("", "# ")  # np.savetxt writes its header as a comment
+            for separator in _SEPARATORS  # spaces last, since a title may list the names too
             for row, line in enumerate(lines or [""], 1)
-            for separator in _SEPARATORS
         ]
         self._header_row, self._separator, self.names = max(
             readings, key=lambda reading: len(wanted.intersection(map(plain, reading[2])))

@@ -43,6 +43,9 @@ def read_log(
     log = _Log(table, columns.find(table, given), observations, action_space)
     terminal = log.flag("terminated")
     goes_on = ~(terminal | log.flag("truncated") | log.is_last)
+    forbidden = log.forbidden(goes_on | terminal)
+    if forbidden.size:  # a last state with no mask cannot be valued
+        goes_on[:-1] &= ~forbidden[1:].all(axis=1)
     has_step = goes_on | terminal
     if not has_step.any():
         raise ValueError(
@@ -50,7 +53,6 @@ def read_log(
         )
     is_seen = has_step | np.append(False, goes_on[:-1])
     states, actions = log.states(is_seen), log.actions(has_step)
-    forbidden = log.forbidden(has_step)
     if not callable(reward):
         rewards = log.finite("reward", has_step)[:, 0]
         return Experience(states, actions, rewards, goes_on, terminal, forbidden)
@@ -179,7 +181,7 @@ class _Log:
         allowed = self._flags("action_masks", is_used)
         is_empty = ~allowed.any(axis=1, keepdims=True)
         self._refuse("action_masks", is_empty & is_used[:, None], "the mask allows no action")
-        return ~(allowed | is_empty)
+        return ~allowed
 
     def states(self, is_used: Flags) -> Floats:
         """A Box's bounds do not count, as in learning from an env."""

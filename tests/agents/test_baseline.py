@@ -181,6 +181,7 @@ def test_it_improves_on_a_discrete_baseline():
     ("settings", "error", "cause"),
     [
         ({"baseline": "pid"}, TypeError, "must be a function"),
+        ({"baseline": Counter}, TypeError, "an instance of it"),
         ({"max_correction": 1}, TypeError, "there is none"),
         ({"baseline": sluggish, "max_correction": -1}, ValueError, "above 0"),
         ({"baseline": sluggish, "max_correction": np.nan}, ValueError, "above 0"),

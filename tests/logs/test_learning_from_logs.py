@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from from_logs import TASKS, noisy, record, score
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from minari.data_collector import EpisodeBuffer
 from pitfalls import Trolley
 
@@ -187,3 +187,24 @@ def test_a_log_can_come_between_ticks_or_runs_on_a_vector_env():
     agent.learn_from(log).act(x)
     agent.observe(x, 1.0)
     assert agent.num_timesteps == 899 + 299 + 1
+
+
+@pytest.mark.filterwarnings("ignore:.*too few")
+def test_masks_that_do_not_fit_the_logged_actions_are_named():
+    space = MultiDiscrete([2, 2], start=[1, 5])
+    agent = SDMSarsa(observation_space=Dial.observation_space, action_space=space)
+    log = {"obs": [0] * 3, "action": [[1, 6]] * 3, "reward": [0] * 3, "terminated": [1] * 3}
+    with pytest.raises(ValueError, match="mask is empty"):
+        agent.learn_from(log | {"action_mask": [[1, 0, 0, 1], [1, 1, 0, 0], [1, 0, 0, 1]]})
+    with pytest.warns(UserWarning, match="In 1 of 3 logged steps the mask forbids the action"):
+        agent.learn_from(log | {"action_mask": [[1, 0, 0, 1], [0, 1, 1, 0], [1, 0, 0, 1]]})
+
+
+def test_a_log_of_another_controller_leaves_the_open_episode_and_the_baseline_alone():
+    spaces = {"observation_space": Dial.observation_space, "action_space": Box(0, 99, (1,))}
+    agent = SDMSarsa(**spaces, baseline=Counting(), max_correction=1)
+    agent.act([0])
+    with pytest.raises(ValueError, match="Is it the controller that made the log"):
+        agent.learn_from({"obs": [0] * 9, "action": [50] * 9, "reward": [0] * 9})
+    agent.observe([0], 0.0)
+    assert (agent.num_timesteps, agent.baseline.count) == (1, 1)

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -57,6 +58,8 @@ SAVED = {
     "quoted decimal commas": re.sub("[^;\n]+", r'"\g<0>"', GERMAN).replace(";", ","),
     "byte-order mark and CRLF": "\ufeff" + TEXT.replace("\n", "\r\n"),
     "title lines": "Rig 2, x axis\n\n" + TEXT,
+    "a header that is a comment": "# " + TEXT,
+    "a comment that lists the columns": "# run x v u reward fell\n" + TEXT,
     "empty rows": TEXT.replace("\nb", "\n\n,,,,,\n  \nb") + "\n",
     "capitals and spaces": TEXT.upper().replace(",", " , "),
     "words for flags": TEXT.replace(",0\n", ",FALSE\n").replace(",1\n", ",True\n"),
@@ -149,3 +152,41 @@ def test_a_reward_function_gets_members_of_the_spaces(frame):
     assert log.rewards[:4] == pytest.approx([-99.75, 12.5, 200.766, 101])
     with pytest.raises(ValueError, match="row 0: the reward function gave nan"):
         read_log(frame, parts, FORCE, reward=lambda *_: np.nan, **NAMES)
+
+
+def test_the_index_of_a_dataframe_counts_among_its_columns(frame):
+    for table in (frame.set_index(["run", "x"]), frame.set_index("run", drop=False)):
+        check(read_log(table, SEEN, FORCE, **NAMES))
+    table = frame.rename(columns={"run": "episode"}).set_index("episode").drop(columns="fell")
+    log = read_log(table, SEEN, FORCE, observations=["x", "v"], actions="u")
+    assert log.steps().tolist() == [0, 2, 3]
+
+
+def test_a_masked_cell_is_a_gap(frame):
+    arrays = frame.to_dict("list") | {"state": np.ma.masked_equal(frame[["x", "v"]], 1.5)}
+    with pytest.raises(ValueError, match="row 1, column 'state': the cell is empty"):
+        read_log(arrays, SEEN, FORCE, **NAMES | {"observations": "state"})
+
+
+def test_names_need_an_order_and_may_be_numbers(frame):
+    numbered = frame.rename(columns={"x": 0, "v": 1, "u": 2})
+    names = NAMES | {"observations": range(2), "actions": np.int64(2)}
+    check(read_log(numbered, SEEN, FORCE, **names))
+    with pytest.raises(ValueError, match="unknown column"):
+        read_log(frame, SEEN, FORCE, **NAMES | {"observations": {"x", "v"}})
+
+
+def test_the_columns_of_a_replay_buffer_are_not_passed_over_in_silence(frame):
+    names, table = {"observations": ["x", "v"], "actions": "u"}, frame.assign(Done=frame.fell)
+    with pytest.warns(UserWarning, match="'Done' is not read. Name it as `terminated`"):
+        read_log(table, SEEN, FORCE, **names)
+    with pytest.warns(UserWarning, match="'next_obs' is not read. .* in order of time"):
+        read_log(frame.assign(next_obs=0), SEEN, FORCE, **names)
+    with warnings.catch_warnings(action="error"):
+        read_log(table, SEEN, FORCE, **names, truncated="done")
+        read_log(table, SEEN, FORCE, **NAMES)
+
+
+def test_a_step_into_a_last_state_with_no_mask_is_left_out(frame):
+    table = frame.assign(action_mask=[1, 1, 1, 1, np.nan])
+    assert read_log(table, SEEN, FORCE, **NAMES).steps().tolist() == [0, 1, 2]
