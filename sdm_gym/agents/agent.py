@@ -33,6 +33,7 @@ from sdm_gym.learning.settings import Settings
 from sdm_gym.spaces import check_same
 
 _OPTIONS = ("seed", "verbose", "tensorboard_log", "stats_window_size")
+_USUAL_BYTES = 32_768  # of a policy that is saved alone
 
 
 class _WarnsOnAgents(classmethod):  # type: ignore[type-arg]
@@ -286,12 +287,14 @@ class Agent(FromLogs, Exporting, Adjustable):
         exclude: Any = None,
         include: Any = None,
         policy_only: bool = False,
-        max_bytes: int | None = 32_768,
+        max_bytes: int | None = _USUAL_BYTES,
     ) -> None:
         """Write all that learning depends on. `exclude` and `include` name nothing here.
 
         With `policy_only`, write the greedy policy alone, as `export` would fit it in `max_bytes`.
         """
+        if not policy_only and max_bytes not in (None, _USUAL_BYTES):
+            raise TypeError("max_bytes needs policy_only=True: a full model cannot be made smaller")
         self.maintain()
         header = contents.describe(self._learner) | {
             "written_by": f"sdm-gym {__version__}",

@@ -155,6 +155,8 @@ class OwnLoop(Predictor):
 
     def _applied(self, ticks: Ticks, proposal: _Proposal, action: Any) -> Floats:
         """The learner's action that amounts to this one of the plant's."""
+        if isinstance(action, dict):
+            raise ValueError("observe takes no info: give it the first four values of a step")
         numbers = ticks.actions.numbers(action, "The call of observe")
         if numbers.tolist() == proposal.action.tolist():
             return proposal.chosen
@@ -174,7 +176,7 @@ class OwnLoop(Predictor):
         if waiting and goes_on:
             ticks.backlog.add(waiting._replace(forbidden=forbidden))
         elif waiting:
-            ticks.backlog.add(waiting._replace(event=waiting.event | UNSEEN))
+            ticks.backlog.add(waiting.unseen())
         if not goes_on:
             ticks.steps_left = 0
             event = STARTED | CUT * (not starts)
@@ -210,6 +212,9 @@ class OwnLoop(Predictor):
 
     def _close_ticks(self) -> None:
         """Catch up, and give up the open episode, before something else moves the learner."""
+        if (ticks := self._ticks) and (waiting := ticks.waiting):  # its mask will never come
+            ticks.waiting = None
+            ticks.backlog.add(waiting.unseen())
         self.maintain()
         self._ticks = None
         if self._baseline:

@@ -17,9 +17,7 @@ from sdm_gym.learning.loop import CUT, ENDED, HURRIED, STARTED, STEPPED, UNSEEN,
 from sdm_gym.slices import SLICE, Job
 
 _STEP = SLICE // 4  # the work of a step, bar its replays
-_HASTE = (
-    2  # times the work of a usual step, what a tick may always do: so the queue comes to an end
-)
+_HASTE = 2  # times the work of a usual step, what a tick may always do, so that the queue ends
 _USUAL = 256  # steps, over which that is taken
 
 
@@ -32,6 +30,10 @@ class Report(NamedTuple):
     origin: Floats  # the state before
     applied: Floats  # the numbers of the action taken there
     reward: float
+
+    def unseen(self) -> Report:
+        """The same step, to be counted but not learned from."""
+        return self._replace(event=self.event | UNSEEN)
 
 
 class Backlog:

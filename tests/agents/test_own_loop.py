@@ -171,6 +171,7 @@ def test_a_bad_call_names_its_cause_and_changes_nothing(task):
         (good, np.nan, "reward is NaN"),
         (good, None, "reward must be one number"),
         (good, 0.0, {}, "True or False"),
+        (good, 0.0, False, False, {}, "takes no info"),
         (good, 0.0, False, False, [0, 0], "does not fit the shape"),
         (good, 0.0, False, False, np.nan, "NaN"),
     ]:
@@ -207,3 +208,10 @@ def test_an_env_and_spaces_exclude_each_other():
 def test_it_reports_episodes_as_learn_does(capsys):
     tick(*from_spaces("CartPole-v1", verbose=1), 300, idle=True)
     assert "rollout/ep_rew_mean" in capsys.readouterr().out
+
+
+def test_a_step_that_waits_for_a_mask_still_counts_when_the_episode_is_given_up():
+    agent = SDMSarsa(observation_space=LINE, action_space=spaces.Discrete(2), seed=0)
+    agent.act([0], [True, False]), agent.observe([1], 1.0)
+    agent.set_random_seed(1)
+    assert (agent.num_timesteps, stored_steps(agent)) == (1, [])

@@ -88,3 +88,8 @@ def test_it_loads_and_predicts_with_no_compiled_code(trained, tmp_path, python):
     code = "import sdm_gym; print(sdm_gym.load('small').predict([1, 0, 0])[0].shape)"
     assert python(code, NUMBA_CACHE_DIR=str(cache)) == ("(1,)\n", "")
     assert not list(cache.rglob("*.nbc"))
+
+
+def test_a_budget_is_refused_for_a_full_model(trained, tmp_path):
+    with pytest.raises(TypeError, match="needs policy_only"):
+        trained("untrained").save(tmp_path / "model", max_bytes=8192)
