@@ -261,6 +261,8 @@ def test_plot_draws_an_episode_over_the_controllers(run, capsys):
     words = ["plot", str(run), "--format", "svg", "--trace", "2", "--controller"]
     assert main([*words, "test_plots:anser"]) == 1
     assert "no controller test_plots:anser" in capsys.readouterr().err
+    assert main([*words, "test_plots:answer", "--no-episode"]) == 1
+    assert "drop --no-episode" in capsys.readouterr().err
     assert main([*words, "test_plots:answer"]) == 0
     picture = (run / "episode.svg").read_text(encoding="utf-8")
     assert "test_plots:answer" in picture

@@ -4,6 +4,7 @@ With no --max-bytes the policy is exact. With it, the policy is made smaller unt
 """
 
 import argparse
+import os
 from pathlib import Path
 
 from sdm_gym.cli import options
@@ -12,7 +13,7 @@ from sdm_gym.cli import options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     options.add_model_file(parser)
-    add("--out", type=Path, metavar="FILE", help="default: policy.c in the model's folder")
+    add("--out", metavar="FILE", help="or a folder for policy.c (default: the model's folder)")
     add(
         "--max-bytes",
         type=options.count,
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    agent = options.load_model(args)
-    agent.export(args.out or args.model.parent / "policy.c", args.max_bytes)
+    out = Path(args.out or args.model.parent)
+    is_folder = out.is_dir() or str(args.out).endswith(("/", os.sep))
+    options.load_model(args).export(out / "policy.c" if is_folder else out, args.max_bytes)
     return 0

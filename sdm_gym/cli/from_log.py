@@ -1,7 +1,6 @@
 """The arguments of `train --from`: a log, its columns, and the plant's spaces if it has no env."""
 
 import argparse
-import pkgutil
 import re
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from gymnasium.spaces import Box, Discrete
 
 from sdm_gym.cli import options
 from sdm_gym.extras import require
+lazy from sdm_gym.experiments import controllers
 
 _COLUMNS = {
     "observations": "the observation's columns, in order, such as x,v",
@@ -95,7 +95,5 @@ def _action_space(args: argparse.Namespace) -> Any:
 def learn(agent: Any, args: argparse.Namespace) -> None:
     columns = {role: getattr(args, role) for role in _COLUMNS}
     if args.reward_function:
-        columns["reward"] = pkgutil.resolve_name(args.reward_function)
-        if not callable(columns["reward"]):
-            raise ValueError(f"{args.reward_function} is not a function. Write MODULE:NAME.")
+        columns["reward"] = controllers.find(args.reward_function, "reward function")
     agent.learn_from(source(args), **columns, progress_bar=True)

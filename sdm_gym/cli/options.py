@@ -4,6 +4,8 @@ import argparse
 import itertools
 import re
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from importlib import import_module
 from pathlib import Path
@@ -147,13 +149,19 @@ def default_folder(*parts: object) -> Path:
     return Path("runs", file_name(*parts))
 
 
-def new_folder(*parts: object) -> Path:
-    """Create a numbered folder under runs/ that no other run, even one starting now, has."""
-    numbered = (default_folder(*parts, number) for number in itertools.count(1))
+@contextmanager
+def new_folder(*parts: object) -> Iterator[Path]:
+    """A numbered folder under runs/ that no other run, even one starting now, has.
+
+    If it stays empty, it is removed again.
+    """
     Path("runs").mkdir(exist_ok=True)
-    while True:
-        try:
-            (folder := next(numbered)).mkdir()
-            return folder
-        except FileExistsError:
-            continue
+    for number in itertools.count(1):
+        with suppress(FileExistsError):
+            (folder := default_folder(*parts, number)).mkdir()
+            break
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()

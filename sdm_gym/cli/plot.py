@@ -58,6 +58,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.no_episode and (args.controller or args.trace):
+        raise ValueError("--controller and --trace are for the episode: drop --no-episode.")
     agent, folder = options.load_model(args), args.out or args.model.parent
     view = {"coordinates": args.coordinates, "at": dict(args.at), "actuator": args.actuator}
     figures = {}

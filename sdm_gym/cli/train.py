@@ -17,7 +17,7 @@ from sdm_gym.cli.eval_ import print_scores
 from sdm_gym.files import claimed
 lazy from sdm_gym import CMACSarsa, SDMSarsa
 lazy from sdm_gym.experiments import controllers
-lazy from sdm_gym.experiments.contestants import make_agent
+lazy from sdm_gym.experiments.contestants import check_settings, make_agent
 lazy from sdm_gym.experiments.experiment import read_settings
 lazy from sdm_gym.experiments.presets import with_presets
 lazy from sdm_gym.plots.figures import save_figures
@@ -52,8 +52,9 @@ def run(args: argparse.Namespace) -> int:
         _check_resume(args)
     else:
         agent, name, env_kwargs = _new_agent(args)
-    folder = args.out or options.new_folder(args.env or Path(args.log).stem, name)
-    with claimed(folder):
+    subject = args.env or Path(args.log).stem
+    place = nullcontext(args.out) if args.out else options.new_folder(subject, name)
+    with place as folder, claimed(folder):
         model, draft = folder / "model.zip", _draft_in(folder, args)
         if args.resume:
             opening = argparse.Namespace(**vars(args), model=draft)
@@ -132,6 +133,7 @@ def _new_agent(args: argparse.Namespace) -> tuple[Any, str, dict[str, Any]]:
         raise ValueError("--from is for the default agents, sdm and cmac.")
     settings = settings | dict(args.set) | ({"baseline": args.baseline} if args.baseline else {})
     if not args.env:
+        check_settings(name, settings)
         if settings.get("baseline"):
             settings["baseline"] = controllers.load(settings["baseline"])
         kind = {"sdm": SDMSarsa, "cmac": CMACSarsa}[name]

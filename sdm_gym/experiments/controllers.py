@@ -15,17 +15,17 @@ def is_name(text: str) -> bool:
     return bool(re.fullmatch(r"[\w.]+:[\w.]+", text))
 
 
-def find(name: str) -> Any:
+def find(name: str, role: str = "controller") -> Any:
     """Import what the name stands for: a function, a class, or an object that can be called."""
     if not is_name(name) or name.startswith("__main__:") or ".py:" in name:
         raise ValueError(
-            f"{name!r} names no controller. For a function `pid` in the file plant.py, which is "
+            f"{name!r} names no {role}. For a function `pid` in the file plant.py, which is "
             "not the running script, write plant:pid."
         )
     try:
         found = resolve_name(name)
     except AttributeError as error:
-        raise ValueError(f"There is no controller {name}: {error}") from None
+        raise ValueError(f"There is no {role} {name}: {error}") from None
     if not callable(found):
         raise ValueError(f"{name} is a {type(found).__name__}, not a function or a class.")
     return found

@@ -69,3 +69,10 @@ def test_the_command_writes_what_the_agent_does(trained, tmp_path, capsys):
     assert (run / "policy.c").read_text() == (tmp_path / "policy.c").read_text()
     assert main(["export", str(run), "--max-bytes", "10", "--out", str(run / "tiny.c")]) == 1
     assert "The least that it can take is" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("out", ["new/", "."])
+def test_the_command_takes_a_folder(out, trained, tmp_path):
+    trained("untrained").save(model := tmp_path / "run" / "model.zip")
+    assert main(["export", str(model), "--out", f"{tmp_path}/{out}"]) == 0
+    assert (tmp_path / out / "policy.c").is_file()

@@ -1,3 +1,4 @@
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -59,7 +60,7 @@ def test_a_model_with_a_baseline_is_given_it_again_by_each_command(cli, capsys):
     )
     test = "eval run --env plants:Servo-v0 --episodes 1"
     assert main(test.split()) == 1
-    assert "plants:servo_pd" in capsys.readouterr().err
+    assert re.search("plants:servo_pd.*--baseline", capsys.readouterr().err)
     assert main(f"{test} {baseline}".split()) == 0
     assert (
         "after 992 steps"
@@ -90,6 +91,9 @@ def test_a_minari_id_brings_its_spaces(cli, tmp_path, monkeypatch):
         (f"{COLUMNS} --action-count 2 --agent paper", "default agents"),
         (f"{COLUMNS} --action-count 2 --reward pay", "unknown column 'pay'"),
         (f"{COLUMNS} --action-count 2 --from lost.csv", "lost.csv: No such file"),
+        (f"{COLUMNS} --action-count 2 --reward-function math:pay", "no reward function math:pay"),
+        (f"{COLUMNS} --action-count 2 --reward-function pay.py:cost", "write plant:pid"),
+        (f"{COLUMNS} --action-count 2 --set max_corection=1", "did you mean 'max_correction'"),
         (f"CartPole-v1 {COLUMNS}", "needs 4 numbers in a row"),
     ],
 )
@@ -98,6 +102,11 @@ def test_a_mistake_is_named_and_leaves_nothing(cli, line, message):
     assert status == 1
     assert message in text
     assert not Path("run").exists()
+
+
+def test_a_bad_log_leaves_no_numbered_folder(cli):
+    assert cli(f"{COLUMNS} --action-count 2 --reward pay")[0] == 1
+    assert not list(Path().glob("runs/*"))
 
 
 def test_the_example_improves_on_its_pid(tmp_path, monkeypatch):
