@@ -63,7 +63,7 @@ class Whitening(NamedTuple):
         return Whitening(signals, matrix, reaches, of_state, *scratch)
 
     def adopt(self, centre: Floats, scale: Floats, matrix: Floats) -> Floats:
-        """Take what `whitening_of` found. Return the matrix that turns the new inputs into the old."""
+        """Take what `whitening_of` found. Return the matrix from the new inputs to the old."""
         signals, n, state = self.signals, len(matrix), slice(1, 1 + len(self.signals))
         old = self.matrix[:, :n].astype(np.float64)
         varies = (scale > 0) & (signals["scale"] > 0)

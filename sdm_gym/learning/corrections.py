@@ -102,7 +102,7 @@ def corrections_for(space: Any, max_correction: Any) -> Corrections:
 def gentle(c: Constants, corrections: Corrections, bins: Any) -> Constants:
     """The constants of a learner that starts with no correction, and strays little from that."""
     if is_continuous(corrections.space, bins):
-        return c._replace(actor=c.actor._replace(**_GENTLE_ACTOR))
+        return c._replace(brisk=_GENTLE["brisk"], actor=c.actor._replace(**_GENTLE_ACTOR))
     table = action_table(corrections.space, bins)
     rows = np.flatnonzero((table.reshape(len(table), -1) == corrections.nothing).all(axis=1))
     if not len(rows):
@@ -112,5 +112,22 @@ def gentle(c: Constants, corrections: Corrections, bins: Any) -> Constants:
     return c._replace(favourite=int(rows[0]), **_GENTLE)
 
 
-_GENTLE: dict[str, Any] = {"roams": False, "epsilon": 0.02}
-_GENTLE_ACTOR: dict[str, Any] = {}
+# Under a controller a plant mostly rests, so only its briskest moves show its pace.
+_GENTLE: dict[str, Any] = {"roams": False, "epsilon": 0.02, "brisk": 0.99}
+_GENTLE_ACTOR: dict[str, Any] = {
+    # A tenth of the noise, and steps to match.
+    "noise": 0.04,
+    "least_noise": 0.012,
+    "quieting": 2_500.0,
+    "quietest": 0.3,
+    "roaming_noise": 1.0,
+    "roaming_drift": 2.0,
+    "actor_rate": 0.003,
+    "mean_pull": 5.0,
+    # A correction needs a steady reason, above all in the rare states far from rest.
+    "restraint": 0.2,
+    "horizon_growth": 0.002,
+    "choosy": 0.4,
+    "rivals": 30,
+    "far_discount": 0.8,
+}

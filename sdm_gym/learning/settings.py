@@ -74,7 +74,7 @@ class Settings:
             function is sampled once, at 1,001 points, so that a model file can hold it.
         epsilon: The chance of exploring; a number or such a function. None is 0.05, and less
             once a default agent finds its env predictable. With continuous actions it is the
-            size of the noise, as a share of half the range; None falls from 0.4 to 0.1.
+            size of the noise, as a share of half the range; None falls from 0.4 to 0.08.
         gamma: The discount for each `action_repeat` steps, or for each step if that is None.
             With None, a default agent chooses it from how slowly the plant moves.
         trace_decay: Lambda.

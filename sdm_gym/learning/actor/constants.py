@@ -21,26 +21,27 @@ class ActorConstants(NamedTuple):
     actor_fineness: Amount = 0.9  # cells to a standard deviation, at first
     critic_fineness: Amount = 1.2
     octaves: Annotated[float, Field(ge=0, le=10)] = 1.5  # by which banks are finer or coarser
-    reach: Factor = 6.0  # in standard deviations, where inputs are clipped
+    reach: Factor = 20.0  # in standard deviations, where inputs are clipped
     ridge: Annotated[float, Field(ge=1e-6, le=1)] = 0.01  # so that whitening does not blow up noise
     # Replay
     warm_up: Count = 500  # of random actions, before anything is learned
     replays: Annotated[float, Field(ge=0, le=100)] = 6.0  # for each of `replay_ratio`
     stretch: Annotated[int, Field(ge=1, le=100)] = 4
-    batch: Count = 20  # stretches to an update
+    batch: Count = 18  # stretches to an update
     recent: Share = 0.25  # of the stretches come from the newest tenth
-    far_discount: Amount = 1.0  # a far state has large inputs, and would pull harder than others
+    choosy: Share = 0.25  # and this many start from the farthest state
+    rivals: Annotated[int, Field(ge=1, le=100)] = 6  # of these: transients are brief
+    far_discount: Amount = 1.2  # a far state has large inputs, and would pull harder than others
     settling: Factor = 15_000.0  # until the rates start to fall
     # Critics. Their rates, and the actor's, are for a learning rate of 1.
-    critic_rate: Amount = 4.0  # of the mean error
+    critic_rate: Amount = 3.6  # of the mean error
     critic_turn: Amount = 0.02
-    decay: Share = 9e-4
+    decay: Share = 1e-3
     follow: Share = 0.05  # the pull on their means, which give the targets
-    pessimism: Amount = 0.0  # of their disagreement, what is taken off a target
+    pessimism: Amount = 0.1  # of their disagreement, what is taken off a target
     smoothing: Amount = 0.7  # of the fine noise, what blurs a target's action
-    trace_cut: Amount = 5.0  # how soon a return stops at an action that the actor would not take
+    trace_cut: Amount = 6.0  # how soon a return stops at an action that the actor would not take
     doubt_rate: Share = 0.02  # the step size of the local noise
-    doubt_power: Share = 1.0  # an error's weight falls with this power of that noise
     # Actor
     actor_rate: Amount = 0.025
     actor_turn: Amount = 0.003
@@ -53,9 +54,10 @@ class ActorConstants(NamedTuple):
     # Pace
     slower: Factor = 1.3  # times the hold in use, the hold that is worth another warm-up
     first_horizon: Factor = 10.0  # in holds: short ones are learned first, and teach the longer
-    horizon_growth: Amount = 0.015
+    horizon_growth: Amount = 0.02  # for each decision
+    lagging: Annotated[float, Field(gt=0, le=1e12)] = 0.1  # the mean error that halves that growth
     lives: Amount = 4.0  # the longest horizon, in the lengths of episodes that terminate
-    limits: Amount = 0.3  # and in those of episodes that are cut off
+    limits: Amount = 0.3  # and in the longest episode, if some are cut off
     # Exploration
     noise: Annotated[float, Field(gt=0, le=10)] = 0.4
     least_noise: Annotated[float, Field(gt=0, le=10)] = 0.08

@@ -18,7 +18,7 @@ from sdm_gym.approximators.lattice import (
     slope,
 )
 from sdm_gym.approximators.whitening import whiten, with_action
-from sdm_gym.arrays import Floats, Floats32
+from sdm_gym.arrays import Floats, Words
 from sdm_gym.learning.actor.accidents import insured
 from sdm_gym.learning.actor.actuators import clipped, from_env
 from sdm_gym.learning.actor.memories import Memories, appraise
@@ -34,13 +34,28 @@ _VISIT = 1e-4  # the weight of one replayed state in the shares of visits
 @subroutine
 def rehearse(rule: Any, memories: Memories, work: Workspace) -> None:
     """Replay one stretch, and update the memories once a batch of them is done."""
-    buffer, tally, c = rule.buffer, rule.tally[0], rule.constants.actor
-    stored = buffer.recorded[0] - oldest(buffer)
-    span = 1 + stored // 10 if random(work.rng) < c.recent else stored
-    _replay(rule, memories, work, buffer.recorded[0] - 1 - below(work.rng, span))
+    tally, c = rule.tally[0], rule.constants.actor
+    _replay(rule, memories, work, _choose(rule, memories, work.rng))
     tally["stretches"] += 1
     if tally["stretches"] >= c.batch and tally["weights"]:
         _update(rule, memories, work)
+
+
+@helper
+def _choose(rule: Any, memories: Memories, rng: Words) -> int:
+    """The end of a stretch. Only its first state has a say, or outcomes would be biased."""
+    buffer, c = rule.buffer, rule.constants.actor
+    stored = buffer.recorded[0] - oldest(buffer)
+    span = 1 + stored // 10 if random(rng) < c.recent else stored
+    chosen, farthest = buffer.recorded[0] - 1 - below(rng, span), -1.0
+    for _ in range(c.rivals if random(rng) < c.choosy else 0):
+        first = last = buffer.recorded[0] - 1 - below(rng, span)
+        for _ in range(c.stretch):
+            first = max(buffer.steps[first % len(buffer.steps)]["before"], oldest(buffer))
+        far = whiten(memories.whitening, buffer.states[first % len(buffer.steps)])
+        if far > farthest:
+            chosen, farthest = last, far
+    return int(chosen)
 
 
 @helper
@@ -55,15 +70,14 @@ def _replay(rule: Any, memories: Memories, work: Workspace, serial: int) -> None
         slot = serial % len(buffer.steps)
         step, worth = buffer.steps[slot], -level(rule)
         if not step["terminal"]:
-            weight = 1 / (1 + c.far_discount * whiten(whitening, buffer.states[slot]))
+            far = whiten(whitening, buffer.states[slot])
             read(memories.actor, LIVE, whitening.state)
-            carried, trust = 0.0, tally["weights"]
+            carried, trust = 0.0, 0.0
             if taken >= 0:
-                carried = _teach_critics(rule, memories, buffer.applied[taken], target, weight)
-            trust = tally["weights"] - trust
+                carried, trust = _teach_critics(rule, memories, buffer.applied[taken], target, far)
             value = _value(rule, memories, work)
             if taken >= 0:
-                _teach_actor(rule, memories, buffer.applied[taken], weight, trust)
+                tally["slopes"] += trust * _teach_actor(rule, memories, buffer.applied[taken])
             worth = min((value + carried) * tally["unit"], tally["ceiling"])
         serial, taken = step["before"], -1 if step["action"] == NO_ACTION else slot
         target = backed_up(rule, step["reward"], step["duration"], worth) / tally["unit"]
@@ -71,38 +85,41 @@ def _replay(rule: Any, memories: Memories, work: Workspace, serial: int) -> None
 
 @helper
 def _teach_critics(
-    rule: Any, memories: Memories, applied: Floats, target: float, weight: float
-) -> float:
-    """Return how much of the error goes on to earlier steps: less, the more the action explored."""
-    action, distance, error = rule.action, 0.0, 0.0
+    rule: Any, memories: Memories, applied: Floats, target: float, far: float
+) -> tuple[float, float]:
+    """Return the error that goes on to earlier steps, and the weight that this one had."""
+    action, tally, c = rule.action, rule.tally[0], rule.constants.actor
+    distance, errors, weights = 0.0, 0.0, 0.0
     for axis in range(len(action)):
         action[axis] = from_env(rule.actuators[axis], applied[axis])
         distance += (action[axis] - clipped(memories.actor.outputs[axis])) ** 2 / len(action)
     with_action(memories.whitening, action)
     for critic in (memories.first, memories.second):
-        error += _teach_critic(rule, critic, memories.whitening.pair, target, weight) / 2
-    return float(error * rule.trace_decay / (1 + rule.constants.actor.trace_cut * distance) ** 2)
+        read(critic, LIVE, memories.whitening.pair)
+        noise = _noise(critic)
+        error = _as_taken(rule, critic, clipped(target - critic.outputs[0], _LARGEST_ERROR), noise)
+        # Noisy places count less, or they would blur the quiet ones where precision matters.
+        weight = 1 / (1 + c.far_discount * far) / noise
+        rule.pushes[0] = weight * error
+        differentiate(critic, LIVE, memories.whitening.pair, rule.pushes, True)
+        errors, weights = errors + error, weights + weight
+        tally["errors"] += weight * abs(error)
+    tally["weights"] += weights
+    return errors / 2 * rule.trace_decay / (1 + c.trace_cut * distance) ** 2, weights
 
 
 @helper
-def _teach_critic(rule: Any, critic: Lattice, x: Floats32, target: float, weight: float) -> float:
-    """Noisy places count less, or they would blur the quiet ones where precision matters."""
-    read(critic, LIVE, x)
-    tally, rows, notes, c = rule.tally[0], critic.rows, critic.notes, rule.constants
-    error, noise = clipped(target - critic.outputs[0], _LARGEST_ERROR), _noise(critic)
-    if tally["updates"]:
-        surprise = (abs(error) / (tally["mean_error"] + 1e-30) + 0.1) / noise
-        change = c.actor.doubt_rate / len(rows) * min(surprise - 1, 10.0)
-        for row in rows:
-            notes[row] += change
-        limit = c.accident * noise * tally["mean_error"]
-        error = insured(rule.accidents, rule.tally, rule.action, error, limit, c.premium_window)
-    weight /= noise if c.actor.doubt_power == 1 else noise**c.actor.doubt_power
-    tally["errors"] += weight * abs(error)
-    tally["weights"] += weight
-    rule.pushes[0] = weight * error
-    differentiate(critic, LIVE, x, rule.pushes, True)
-    return error
+def _as_taken(rule: Any, critic: Lattice, error: float, noise: float) -> float:
+    """Learn the local noise from an error, and share out what lies far past it."""
+    tally, c = rule.tally[0], rule.constants
+    if not tally["updates"]:
+        return error
+    surprise = (abs(error) / (tally["mean_error"] + 1e-30) + 0.1) / noise
+    change = c.actor.doubt_rate / len(critic.rows) * min(surprise - 1, 10.0)
+    for row in critic.rows:
+        critic.notes[row] += change
+    limit = c.accident * noise * tally["mean_error"]
+    return insured(rule.accidents, rule.tally, rule.action, error, limit, c.premium_window)
 
 
 @helper
@@ -128,10 +145,8 @@ def _value(rule: Any, memories: Memories, work: Workspace) -> float:
 
 
 @helper
-def _teach_actor(
-    rule: Any, memories: Memories, applied: Floats, weight: float, trust: float
-) -> None:
-    """After `_value`. Slopes are scaled towards one size, so that steep states do not rule."""
+def _teach_actor(rule: Any, memories: Memories, applied: Floats) -> float:
+    """After `_value`. Return the size of the slopes, which are levelled so that none rules."""
     actor, whitening, tally = memories.actor, memories.whitening, rule.tally[0]
     slopes, pushes, n_seen, c = rule.action, rule.pushes, actor.n_inputs, rule.constants.actor
     pushes[0], size = 1.0, 0.0
@@ -146,7 +161,6 @@ def _teach_actor(
     for axis in range(len(slopes)):
         size += slopes[axis] ** 2 / len(slopes)
     size = math.sqrt(size)
-    tally["slopes"] += trust * size
     scale = c.levelling * size + (1 - c.levelling) * tally["steepness"]
     for axis in range(len(slopes)):
         action = actor.outputs[axis]
@@ -154,11 +168,12 @@ def _teach_actor(
         push += tally["tether"] * (from_env(rule.actuators[axis], applied[axis]) - clipped(action))
         over = action - clipped(action)  # past a limit, only a push back inside means anything
         push = push if over * push <= 0 else 0.0
-        pushes[axis] = weight * (push - c.recall * over - c.restraint * action)
+        pushes[axis] = push - c.recall * over - c.restraint * action
     differentiate(actor, LIVE, whitening.state, pushes, True)
     for bank in range(len(actor.rows)):
         actor.notes[actor.rows[bank]] += _VISIT * (1 - actor.shares[bank])
         actor.notes[actor.rows[bank] + 1] += _VISIT * actor.shares[bank]
+    return size
 
 
 @helper

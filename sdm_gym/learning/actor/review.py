@@ -50,7 +50,7 @@ class ActorReviews:
             next_check = now + c.check_every
             if (yield from env_has_changed.slices(buffer, banks.geometry, draw, c, is_actor=True)):
                 buffer.forget()
-                next_review = now
+                rule.tally["ripeness"], next_review = 0, now
         if now >= next_review:
             if age(buffer) >= c.actor.warm_up:
                 yield from _review(rule, banks, draw)

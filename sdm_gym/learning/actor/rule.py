@@ -24,6 +24,7 @@ from sdm_gym.learning.settings import GrowingSettings
 from sdm_gym.stored import Arrays, Stored, in_range
 
 _LANE = np.dtype([("latest", "i8"), *MOOD])
+NO_LIMIT = 1e15
 TALLY = np.dtype(
     [
         ("credit", "f8"),  # stretches that are due
@@ -36,6 +37,7 @@ TALLY = np.dtype(
         ("steepness", "f8"),  # the critics' usual slope along the action
         ("premium", "f8"),  # the mean of what accidents have exceeded their limits by,
         ("insured", "i8"),  # over this many errors
+        ("ripeness", "f8"),  # decisions learned from, each counting less while errors are large
         ("tether", "f8"),  # the pull towards stored actions, which a log calls for
         # Reviews set the rest.
         ("informed", "i8"),  # 1 once the state is known to make a difference to the return
@@ -45,6 +47,7 @@ TALLY = np.dtype(
         ("hold", "f8"),
         ("horizon", "f8"),
         ("longest", "f8"),  # the horizon that the plant's pace calls for
+        ("limit", "f8"),  # the longest episode, if some are cut off
         ("noise", "f8"),  # the loudest in exploring
         ("fine", "f8"),  # the least change of action that the critics see clearly
     ]
@@ -74,6 +77,7 @@ class ActorCritic(NamedTuple):
         tally, count = np.zeros(1, TALLY), len(actuators)
         tally["hold"], tally["horizon"], tally["longest"] = 1, c.actor.first_horizon, c.horizon
         tally["unit"], tally["noise"], tally["fine"] = 1, c.actor.noise, c.actor.noise
+        tally["limit"] = NO_LIMIT
         return ActorCritic(
             1,
             UNSET,
@@ -97,6 +101,7 @@ class ActorCritic(NamedTuple):
         is_warm = approximator.counts[0]["size"] > 0 and age(self.buffer) >= c.warm_up
         if arrival.action != NO_ACTION and is_warm:
             tally["credit"] += self.replay_ratio * c.replays / c.stretch
+            tally["ripeness"] += 1 / (1 + tally["mean_error"] / c.lagging)
             tally["tether"] *= 1 - 1 / c.untying
         while tally["credit"] >= 1:
             rehearse(self, approximator, work)
@@ -153,6 +158,7 @@ class ActorCritic(NamedTuple):
         stored.fill(self._counters())
         tally = self.tally[0]
         in_range("tally", tally["credit"], 0, 1)
+        in_range("tally", [tally["mean_error"], tally["ripeness"], tally["limit"]], 0, math.inf)
         in_range("tally", [tally["updates"], tally["stretches"], tally["insured"]], 0)
         in_range("accidents", self.accidents["variance"], 0, math.inf)
         in_range("tally", [tally["hold"], tally["horizon"], tally["longest"]], 1, 1e15)

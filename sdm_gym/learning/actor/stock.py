@@ -7,13 +7,22 @@ import numpy as np
 
 from sdm_gym._jit import bind, kernel
 from sdm_gym.approximators.lattice import GRADIENT, POWER
-from sdm_gym.arrays import Floats, Ints
+from sdm_gym.arrays import Ints, Records
 from sdm_gym.learning.actor.memories import Memories
-from sdm_gym.learning.actor.rule import ActorCritic
+from sdm_gym.learning.actor.rule import NO_LIMIT, ActorCritic
 from sdm_gym.learning.discount import backed_up, level
-from sdm_gym.learning.replay.buffer import age, oldest
+from sdm_gym.learning.replay.buffer import oldest
 from sdm_gym.learning.rule import NO_ACTION
 from sdm_gym.slices import SLICE, Job, in_parts
+
+_WALK = np.dtype(
+    [
+        *((name, "f8") for name in ("worth", "worst", "best")),  # returns
+        *((name, "f8") for name in ("time", "longest")),  # of episodes
+        ("cuts", "i8"),  # episodes that ended, and did not terminate
+        ("is_last", "i8"),  # the step to come ended an episode
+    ]
+)
 
 
 def renew_values(rule: ActorCritic, memories: Memories, latest: Ints) -> Job[int]:
@@ -36,13 +45,15 @@ def renew_values(rule: ActorCritic, memories: Memories, latest: Ints) -> Job[int
         tally[name] *= ratio
     rule.accidents["covariance"] *= ratio
 
-    time, n_terminal = recent["duration"].sum(), recent["terminal"].sum()
-    n_cut = (rule.buffer.steps_at(recent["before"])["action"] == NO_ACTION).sum() - n_terminal
-    life = time / (n_terminal / c.lives + max(n_cut, 0) / c.limits + 1e-9)
-    grown = tally["hold"] * (c.first_horizon + c.horizon_growth * age(rule.buffer))
-    tally["horizon"] = min(tally["longest"], grown, 2 * tally["hold"] + life)
+    life = recent["duration"].sum() / (recent["terminal"].sum() + 1e-9)
+    grown = tally["hold"] * (c.first_horizon + c.horizon_growth * tally["ripeness"])
+    useful = 2 * tally["hold"] + min(c.lives * life, c.limits * tally["limit"])
+    tally["horizon"] = min(tally["longest"], grown, useful)
     yield SLICE
-    tally["ceiling"] = yield from _ceiling(rule)
+    walk = yield from _walk(rule)
+    # Without a ceiling, values can run away at states that are never left.
+    tally["ceiling"] = walk["best"] + 0.1 * (walk["best"] - walk["worst"])
+    tally["limit"] = walk["longest"] if walk["cuts"] else NO_LIMIT
     return n_ends
 
 
@@ -61,36 +72,38 @@ def _spread_and_ends(rule: ActorCritic, rate: float) -> Job[tuple[float, int]]:
     return math.hypot(*norms, rate * math.sqrt(sum(ends))) / math.sqrt(count), sum(ends)
 
 
-def _ceiling(rule: ActorCritic) -> Job[float]:
-    """A little more than the best return in the buffer. Without it, values can run away."""
-    returns, walk = np.zeros(3), walker(rule)
+def _walk(rule: ActorCritic) -> Job[Any]:
+    """Go back through every lane's episodes."""
+    walk, walk_back = np.zeros(1, _WALK), walker(rule)
     for serial in rule.lanes["latest"].tolist():
-        returns[0] = 0
+        walk[["worth", "time", "is_last"]] = 0, 0, 0
         while serial >= oldest(rule.buffer):
-            serial = walk(serial, returns)
+            serial = walk_back(serial, walk)
             yield SLICE // len(rule.lanes) + 1
-    _, worst, best = returns.tolist()
-    return float(best + 0.1 * (best - worst))
+    return walk[0]
 
 
 def walker(rule: ActorCritic) -> Any:
-    return bind(_walk_back, rule, 0, np.zeros(3))
+    return bind(_walk_back, rule, 0, np.zeros(1, _WALK))
 
 
 @kernel
-def _walk_back(rule: Any, serial: int, returns: Floats) -> int:
-    """Go on along a lane for a slice. `returns` has the present one, the worst and the best."""
-    buffer, worth = rule.buffer, returns[0]
+def _walk_back(rule: Any, serial: int, walks: Records) -> int:
+    """Go on along a lane for a slice, and return how far."""
+    buffer, walk = rule.buffer, walks[0]
     for _ in range(SLICE // 2):
         if serial < oldest(buffer):
             break
         step = buffer.steps[serial % len(buffer.steps)]
         if step["action"] == NO_ACTION:
-            worth = 0.0
+            walk["worth"], walk["time"], walk["is_last"] = 0.0, 0.0, 1
         else:
-            worth = -level(rule) if step["terminal"] else worth
-            worth = backed_up(rule, step["reward"], step["duration"], worth)
-            returns[1], returns[2] = min(returns[1], worth), max(returns[2], worth)
+            worth = -level(rule) if step["terminal"] else walk["worth"]
+            worth = walk["worth"] = backed_up(rule, step["reward"], step["duration"], worth)
+            walk["worst"], walk["best"] = min(walk["worst"], worth), max(walk["best"], worth)
+            walk["time"] += step["duration"]
+            walk["longest"] = max(walk["longest"], walk["time"])
+            walk["cuts"] += walk["is_last"] and not step["terminal"]
+            walk["is_last"] = 0
         serial = step["before"]
-    returns[0] = worth
     return serial
