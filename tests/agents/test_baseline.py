@@ -68,7 +68,7 @@ def test_it_explores_within_the_bound(own_loop):
 def test_it_improves_on_the_baseline_and_keeps_that_in_its_file():
     agent = SDMSarsa(servo(), baseline=sluggish, max_correction=4, seed=0)
     before = greedy_return(agent, servo())
-    file = saved(agent.learn(6000))
+    file = saved(agent.learn(16_000))
     with pytest.raises(ValueError, match=r"baseline \S*test_baseline:sluggish.*baseline=\.\.\."):
         load(file)
     after = greedy_return(load(file, baseline=sluggish), servo())

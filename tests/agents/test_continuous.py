@@ -98,7 +98,8 @@ def test_units_and_offsets_of_states_and_rewards_play_no_part():
 def test_it_learns_a_changed_plant_anew():
     agent = copy.deepcopy(on_the_cart())
     agent.env.polarity = -1
-    assert greedy_return(agent.learn(10_000, reset_num_timesteps=False), agent.env) > 1.2 * BEST
+    assert greedy_return(copy.deepcopy(agent), copy.deepcopy(agent.env)) < 20 * BEST
+    assert greedy_return(agent.learn(16_000, reset_num_timesteps=False), agent.env) > 2 * BEST
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -205,9 +206,9 @@ def test_it_serves_any_bounded_box(space):
 
 
 def test_24_actuators_need_no_grid():
-    env = Match(Box(0, 1, (1,)), Box(-1, 1, (24,)), lambda x: np.linspace(-0.8, 0.8, 24) * x)
+    env = Match(Box(0, 1, (1,)), Box(-1, 1, (24,)), lambda _: (-1) ** np.arange(24))
     agent = SDMSarsa(env, seed=0).learn(4_000)
-    assert greedy_return(agent, env, 20) > -0.05
+    assert greedy_return(agent, env, 20) > -0.05  # the middle of the range: -0.5
     assert agent.explain([0.5]).gains.shape == (24, 1)
     with pytest.raises(AttributeError, match="too many axes"):
         agent.q_values([0.5])

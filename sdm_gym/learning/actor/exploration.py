@@ -11,7 +11,11 @@ import numpy as np
 from sdm_gym._jit import helper
 from sdm_gym.arrays import Floats, Words
 from sdm_gym.learning.actor.constants import ActorConstants
+from sdm_gym.learning.constants import Constants
+from sdm_gym.learning.growth import neighbours
+from sdm_gym.learning.growth.neighbours import Steps
 from sdm_gym.rng import normal, random
+from sdm_gym.slices import SLICE, Job
 
 MOOD = [("mood_left", "i8"), ("loudness", "f8"), ("drift_time", "f8")]
 
@@ -38,11 +42,18 @@ def renew_noise(tally: Any, age: int, c: ActorConstants) -> None:
     tally["noise"], tally["fine"] = noise, np.clip(visible, c.finest * noise, noise)
 
 
-def state_decides_reward(rates: Floats, actions: Floats) -> bool:
-    """Whether these rewards are more than a cost of the actions."""
-    if not len(rates):
+def state_decides_reward(steps: Steps, actions: Floats, c: Constants) -> Job[bool]:
+    """Whether rewards are more than a cost of the actions, bar those that end an episode."""
+    going = ~steps.terminal
+    if not going.any():
         return True
-    rates = rates / (np.abs(rates).max() or 1.0)
-    costs = np.column_stack([np.ones(len(rates)), actions, actions**2, np.abs(actions)])
-    rest = rates - costs @ np.linalg.lstsq(costs, rates)[0]
-    return bool(rest.std() > 0.01 * rates.std() + 1e-12)
+    steps, actions = Steps._make(column[going] for column in steps), actions[going]
+    costs = np.column_stack([np.ones(len(actions)), actions, actions**2, np.abs(actions)])
+    yield SLICE
+    rewards = steps.outcomes[:, -1]
+    rest = rewards - costs @ np.linalg.lstsq(costs, rewards)[0]
+    if rest.std() <= 0.01 * rewards.std() + 1e-12:
+        return False
+    steps.outcomes[:, -1], steps.actions[:] = rest, 0
+    yield SLICE
+    return (yield from neighbours.state_decides_reward(steps, c))

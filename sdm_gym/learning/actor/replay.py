@@ -137,7 +137,7 @@ def _value(rule: Any, memories: Memories, work: Workspace) -> float:
     c, action = rule.constants.actor, rule.action
     blur = c.smoothing * rule.tally[0]["fine"] * math.sqrt(6)
     for axis in range(len(action)):
-        noise = blur * (random(work.rng) - random(work.rng))
+        noise = blur * (random(work.rng) - random(work.rng)) * (rule.actuators[axis]["half"] > 0)
         action[axis] = clipped(clipped(memories.actor.outputs[axis]) + noise)
     mean = appraise(memories, action)
     value = mean - c.pessimism * abs(memories.first.outputs[0] - memories.second.outputs[0])
@@ -159,6 +159,7 @@ def _teach_actor(rule: Any, memories: Memories, applied: Floats) -> float:
             for axis in range(len(slopes)):
                 slopes[axis] += along * whitening.matrix[n_seen + axis, i]
     for axis in range(len(slopes)):
+        slopes[axis] *= rule.actuators[axis]["half"] > 0  # with no range, there is no slope to know
         size += slopes[axis] ** 2 / len(slopes)
     size = math.sqrt(size)
     scale = c.levelling * size + (1 - c.levelling) * tally["steepness"]
@@ -190,7 +191,8 @@ def _update(rule: Any, memories: Memories, work: Workspace) -> None:
     for critic in (memories.first, memories.second):
         step = c.critic_rate * rate * min(tally["mean_error"], 2.0)
         improve(critic, step, c.critic_turn * turn, c.decay * rate, c.follow, count)
-    step = c.actor_rate * rate * min(1.0, count / 100)
+    # The more actuators share one reward, the longer critics take to tell them apart.
+    step = c.actor_rate * rate * min(1.0, count / 100) / math.sqrt(len(actor.outputs))
     improve(actor, step, c.actor_turn * turn, c.actor_decay * rate, c.mean_pull / count, count)
     for row in range(len(actor.notes)):
         actor.notes[row] = actor.notes[row] * max(0.0, 1 - _VISIT * c.batch * c.stretch) + 1e-20

@@ -13,6 +13,7 @@ from sdm_gym.learning.actor.stock import renew_values, walker
 from sdm_gym.learning.constants import Constants
 from sdm_gym.learning.discount import UNSET
 from sdm_gym.learning.growth import pace
+from sdm_gym.learning.growth.neighbours import Steps
 from sdm_gym.learning.growth.samples import spread_of, usual
 from sdm_gym.learning.growth.stock import env_has_changed
 from sdm_gym.learning.replay.buffer import Buffer, age, oldest
@@ -77,10 +78,12 @@ def _review(rule: ActorCritic, memories: Memories, draw: Draw) -> Job[None]:
     )
     yield from _whiten_anew(rule, memories, states, actions, draw)
     n_ends = yield from renew_values(rule, memories, recent)
+    if n_ends >= c.known_ends:
+        tally["informed"] = 1
     if not tally["informed"]:
-        going = (steps := buffer.steps_at(sample))["terminal"] == 0
-        rates = (steps["reward"] / steps["duration"])[going]
-        tally["informed"] = n_ends >= c.known_ends or state_decides_reward(rates, actions[going])
+        spread = yield from spread_of.slices(states, memories.geometry)
+        steps = yield from Steps.of(buffer, sample, spread, memories.geometry, rule.constants)
+        tally["informed"] = yield from state_decides_reward(steps, actions, rule.constants)
     renew_noise(tally, age(buffer), c)
     memories.counts["size"] = len(memories.actor.notes)
 
