@@ -205,7 +205,7 @@ def test_it_serves_any_bounded_box(space):
     assert agent.explain([0.5]).gains.shape == (space.low.size, 1)
 
 
-def test_24_actuators_need_no_grid():
+def test_it_tells_24_actuators_apart_and_needs_no_grid():
     env = Match(Box(0, 1, (1,)), Box(-1, 1, (24,)), lambda _: (-1) ** np.arange(24))
     agent = SDMSarsa(env, seed=0).learn(4_000)
     assert greedy_return(agent, env, 20) > -0.05  # the middle of the range: -0.5

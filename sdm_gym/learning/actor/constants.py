@@ -34,7 +34,7 @@ class ActorConstants(NamedTuple):
     far_discount: Amount = 1.2  # a far state has large inputs, and would pull harder than others
     settling: Factor = 15_000.0  # until the rates start to fall
     # Critics. Their rates, and the actor's, are for a learning rate of 1.
-    critic_rate: Amount = 3.6  # of the mean error
+    critic_rate: Amount = 8.0  # of the mean error
     critic_turn: Amount = 0.02
     decay: Share = 1e-3
     follow: Share = 0.05  # the pull on their means, which give the targets

@@ -189,7 +189,8 @@ def _update(rule: Any, memories: Memories, work: Workspace) -> None:
     rate /= math.sqrt(1 + age(rule.buffer) / c.settling)
     turn = rate * (count > 20)  # empty banks show no direction
     for critic in (memories.first, memories.second):
-        step = c.critic_rate * rate * min(tally["mean_error"], 2.0)
+        # Steps follow the error and also make some. Any larger, and it would never fall.
+        step = c.critic_rate * rate * min(tally["mean_error"], 2.0) / math.sqrt(critic.n_inputs)
         improve(critic, step, c.critic_turn * turn, c.decay * rate, c.follow, count)
     # The more actuators share one reward, the longer critics take to tell them apart.
     step = c.actor_rate * rate * min(1.0, count / 100) / math.sqrt(len(actor.outputs))
