@@ -32,6 +32,8 @@ class Rig:
 
 
 class PID:
+    integral = 0.0
+
     def reset(self):
         self.integral = 0.0
 

@@ -1,14 +1,16 @@
 """Take each part out of the default agent, or disguise the task, and score what is left.
 
-Writes ablation.csv beside this file, for summary.py.
+Writes ablation.csv beside this file, for summary.py. Name some studies to redo only those.
 """
 
 import csv
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import plants  # noqa: F401  registers the servo and the others
 from pitfalls import PITFALLS, trial
 
 from sdm_gym import SDMSarsa
@@ -56,6 +58,17 @@ VARIANTS = {
     "always a table": {"most_novel": 1.0},
 }
 NAMES = list(VARIANTS)
+ACTOR_VARIANTS = {
+    "an actor's defaults": {},
+    "fixed directions": {"actor": {"critic_turn": 0.0, "actor_turn": 0.0}},
+    "no decay": {"actor": {"decay": 0.0, "actor_decay": 0.0}},
+    "no weighting by noise or distance": {"actor": {"doubt_rate": 0.0, "far_discount": 0.0}},
+    "no extra replay of far states": {"actor": {"choosy": 0.0}},
+    "no quiet moods": {"actor": {"quietest": 1.0, "finest": 1.0}},
+    "the whole horizon at once": {"actor": {"first_horizon": 1e6, "lives": 1e6, "limits": 1e6}},
+    "no pessimism": {"actor": {"pessimism": 0.0}},
+}
+VARIANTS |= ACTOR_VARIANTS
 # Each study has its variants, its seeds and its tasks: a plant, or (id, steps, test episodes).
 STUDIES = {
     "short": (
@@ -85,6 +98,11 @@ STUDIES = {
         range(100, 103),
         [("Acrobot-v1", 100_000, 300)],
     ),
+    "actor": (
+        list(ACTOR_VARIANTS),
+        range(100, 103),
+        [("Servo-v0", 20_000, 100), ("DCMotor-v0", 20_000, 5), ("SwingUp-v0", 40_000, 10)],
+    ),
 }
 
 
@@ -92,8 +110,10 @@ def score(task, variant, seed):
     changes = dict(VARIANTS[variant])
     settings, disguise = changes.pop("settings", {}), changes.pop("disguise", None)
 
+    actor = DEFAULTS.actor._replace(**changes.pop("actor", {}))
+
     class Ablated(SDMSarsa):
-        CONSTANTS = DEFAULTS._replace(**changes)
+        CONSTANTS = DEFAULTS._replace(actor=actor, **changes)
 
     if task in PITFALLS:
         return trial(*PITFALLS[task], kind=Ablated, seed=seed)[0]
@@ -108,16 +128,19 @@ def score(task, variant, seed):
 
 
 if __name__ == "__main__":
-    with ProcessPoolExecutor() as pool, Path(__file__).with_suffix(".csv").open("w") as file:
+    path, wanted = Path(__file__).with_suffix(".csv"), sys.argv[1:] or STUDIES
+    kept = [row for row in csv.reader(path.read_text().splitlines()[1:]) if row[0] not in wanted]
+    with ProcessPoolExecutor() as pool, path.open("w") as file:
         runs = [
             (study, variant, task, seed, pool.submit(score, task, variant, seed))
             for study, (variants, seeds, tasks) in STUDIES.items()
+            if study in wanted
             for variant in variants
             for task in tasks
             for seed in seeds
         ]
         table = csv.writer(file, lineterminator="\n")
-        table.writerow(["study", "variant", "task", "seed", "score"])
+        table.writerows([["study", "variant", "task", "seed", "score"], *kept])
         for study, variant, task, seed, run in runs:
             label = task if task in PITFALLS else f"{task[0]}, {task[1]:,} steps"
             table.writerow([study, variant, label, seed, round(run.result(), 3)])

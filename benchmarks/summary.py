@@ -36,7 +36,9 @@ def pitfalls():
 def ablation():
     studies = defaultdict(lambda: defaultdict(dict))
     for (study, variant, task), runs in grouped("ablation.csv", "study", "variant", "task").items():
-        studies[study][variant][task] = middle_and_worst(runs, "score", 1 if "steps" in task else 2)
+        studies[study][variant][task] = middle_and_worst(
+            runs, "score", 1 if study in ("short", "long") else 2
+        )
     parts = []
     for cells in studies.values():
         rows = [[variant, *by_task.values()] for variant, by_task in cells.items()]
