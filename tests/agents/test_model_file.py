@@ -5,12 +5,13 @@ import json
 import zipfile
 from functools import cache
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from numpy.lib import format as npy
-from small_envs import KINDS, make_task, on_its_task
+from small_envs import KINDS, make_task
 
-from sdm_gym import load
+from sdm_gym import SDMSarsa, load
 
 REFUSAL = "is not a model that Agent can load: ."
 ODD_NUMBERS = [-(2**63), -2, -1, 0, 1, 3, 5000, 2**31, 2**62, 2**63 - 1]
@@ -18,10 +19,15 @@ ODD_FLOATS = [np.nan, np.inf, -1e308, -1, 0, 5e-324, 1e-300, 1e308]
 ODD_JSON = [None, True, -1, 0, 2, 1.5, 10**8, 10**30, "", "text", "NaN", [], [1], [[]], {}]
 
 
+def env_for(kind):
+    return gym.make("Pendulum-v1") if kind == "actor" else make_task(kind)
+
+
 @cache
 def model(kind):
     file = io.BytesIO()
-    on_its_task(kind, trace_decay=0.5, max_size=600).learn(700).save(file)
+    settings = {"trace_decay": 0.5, "max_size": 600, "seed": 0}
+    KINDS.get(kind, SDMSarsa)(env_for(kind), **settings).learn(700).save(file)
     return file.getvalue()
 
 
@@ -47,7 +53,7 @@ def is_refused(file, kind):
     except ValueError as error:
         return "is not a model" in str(error) or pytest.fail(str(error))
     try:
-        agent.set_env(make_task(kind))
+        agent.set_env(env_for(kind))
         assert agent.action_space.contains(agent.predict(agent.observation_space.low)[0])
         agent.learn(40, reset_num_timesteps=False).save(io.BytesIO())
     except (ValueError, FloatingPointError) as error:
@@ -86,7 +92,7 @@ def reshaped(array):
     yield np.zeros(array.shape, np.float32)
 
 
-@pytest.mark.parametrize("kind", ["sdm", "paper-sdm"])
+@pytest.mark.parametrize("kind", ["sdm", "paper-sdm", "actor"])
 def test_a_missing_array_or_one_of_the_wrong_shape_is_refused(kind):
     header, arrays = parts_of(kind)
     for name, array in arrays.items():
@@ -98,7 +104,7 @@ def test_a_missing_array_or_one_of_the_wrong_shape_is_refused(kind):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, "actor"])
 def test_odd_numbers_in_any_array_are_refused_or_harmless(kind):
     rng, (header, arrays), refusals = np.random.default_rng(0), parts_of(kind), []
     for name, array in arrays.items():
@@ -120,7 +126,7 @@ def entries(data):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, "actor"])
 def test_odd_entries_in_the_header_are_refused_or_harmless(kind, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng, (header, arrays), refusals = np.random.default_rng(0), parts_of(kind), []

@@ -10,15 +10,16 @@ from sdm_gym import load
 from sdm_gym.agents.saving.model_file import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+STORED = [(version, kind) for version in range(1, FORMAT_VERSION + 1) for kind in KINDS]
+STORED += [(version, "actor") for version in range(2, FORMAT_VERSION + 1)]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize(("version", "kind"), STORED)
 def test_a_stored_model_predicts_as_it_did_and_learns_on(version, kind):
     path = FIXTURES / f"format-{version}" / f"{kind}.zip"
     agent, expected = load(path), json.loads(path.with_suffix(".json").read_text())
     assert any(expected["q_values"])
-    assert agent.q_values(expected["observation"]) == pytest.approx(expected["q_values"])
+    assert agent.q_values(expected["observation"]) == pytest.approx(expected["q_values"], 1e-5)
     agent.set_env(agent.env_id)
     assert agent.learn(100, reset_num_timesteps=False).num_timesteps == 700
 

@@ -8,6 +8,7 @@ from gymnasium.spaces import Box
 from sdm_gym._jit import helper
 from sdm_gym.arrays import Floats, Records
 
+OVERREACH = 3.0  # an operator may go somewhat past the range
 ACTUATOR = np.dtype(
     [
         *((name, "f8") for name in ("low", "high", "middle", "half", "per_half")),
@@ -56,5 +57,4 @@ def to_env(actuator: Any, value: float) -> float:
 
 @helper
 def from_env(actuator: Any, value: float) -> float:
-    """An operator may go somewhat past the range."""
-    return clipped((value - actuator["middle"]) * actuator["per_half"], 3.0)
+    return clipped((value - actuator["middle"]) * actuator["per_half"], OVERREACH)

@@ -6,6 +6,7 @@ import numpy as np
 
 from sdm_gym.approximators.whitening import signals_at, whitening_of
 from sdm_gym.arrays import Floats, Ints, Words
+from sdm_gym.learning.actor.actuators import OVERREACH
 from sdm_gym.learning.actor.exploration import renew_noise, state_decides_reward
 from sdm_gym.learning.actor.memories import Memories
 from sdm_gym.learning.actor.rule import ActorCritic
@@ -72,10 +73,8 @@ def _review(rule: ActorCritic, memories: Memories, draw: Draw) -> Job[None]:
     states = yield from usual(buffer.origins, sample, rule.constants)
     if not len(sample) or (not memories.size and (yield from _slows_down(rule, memories, states))):
         return
-    actuators = rule.actuators
-    actions = ((buffer.applied_at(sample) - actuators["middle"]) * actuators["per_half"]).clip(
-        -3, 3
-    )
+    offsets = buffer.applied_at(sample) - rule.actuators["middle"]
+    actions = (offsets * rule.actuators["per_half"]).clip(-OVERREACH, OVERREACH)
     yield from _whiten_anew(rule, memories, states, actions, draw)
     n_ends = yield from renew_values(rule, memories, recent)
     if n_ends >= c.known_ends:
