@@ -102,7 +102,7 @@ def corrections_for(space: Any, max_correction: Any) -> Corrections:
 def gentle(c: Constants, corrections: Corrections, bins: Any) -> Constants:
     """The constants of a learner that starts with no correction, and strays little from that."""
     if is_continuous(corrections.space, bins):
-        return c._replace(brisk=_GENTLE["brisk"], actor=c.actor._replace(**_GENTLE_ACTOR))
+        return c._replace(actor=c.actor._replace(**_GENTLE_ACTOR), **_GENTLE)
     table = action_table(corrections.space, bins)
     rows = np.flatnonzero((table.reshape(len(table), -1) == corrections.nothing).all(axis=1))
     if not len(rows):
@@ -122,12 +122,13 @@ _GENTLE_ACTOR: dict[str, Any] = {
     "quietest": 0.3,
     "roaming_noise": 1.0,
     "roaming_drift": 2.0,
-    "actor_rate": 0.003,
+    "actor_rate": 0.0025,
     "mean_pull": 5.0,
     # A correction needs a steady reason, above all in the rare states far from rest.
     "restraint": 0.2,
-    "horizon_growth": 0.002,
-    "choosy": 0.4,
+    "horizon_growth": 0.008,
+    "choosy": 0.6,
     "rivals": 30,
-    "far_discount": 0.8,
+    "far_discount": 0.6,
+    "reach": 6.0,
 }

@@ -19,7 +19,7 @@ _PIECE = 1024  # rows that stay in order: enough to time a slow plant
 # A log gets the replays of a live run of this many steps. An actor's steps have six times as many.
 _WORTH, _ACTOR_WORTH = 75_000, 20_000
 _BOOSTS = 1 / 8, 12  # the least and the most, in multiples of `replay_ratio`
-_REACH = 0.8  # times the log's own scatter, the furthest that critics can pull an actor from it
+_REACH = 2.0  # times the log's own scatter, the furthest that critics can pull an actor from it
 _LEAST_SCATTER = 0.01  # of half an actuator's range
 _SAMPLES, _PROBES = 5_000, 200  # that measure the scatter
 

@@ -77,7 +77,7 @@ def _review(rule: ActorCritic, memories: Memories, draw: Draw) -> Job[None]:
     actions = (offsets * rule.actuators["per_half"]).clip(-OVERREACH, OVERREACH)
     yield from _whiten_anew(rule, memories, states, actions, draw)
     n_ends = yield from renew_values(rule, memories, recent)
-    if n_ends >= c.known_ends:
+    if n_ends >= c.known_ends or not rule.constants.roams:
         tally["informed"] = 1
     if not tally["informed"]:
         spread = yield from spread_of.slices(states, memories.geometry)
