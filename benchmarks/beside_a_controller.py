@@ -1,6 +1,6 @@
 """What it costs to learn beside an engineer's controller, and what is gained.
 
-python benchmarks/beside_a_controller.py [--seeds 110 111 112] [ID ...]
+python benchmarks/beside_a_controller.py [--seeds 120 121 122] [ID ...]
 """
 
 import argparse
@@ -72,7 +72,7 @@ def report(task, seeds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=CASES)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[110, 111, 112])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[120, 121, 122])
     args = parser.parse_args()
     print("| Plant | Random | Baseline | While learning | Lost, % | Terminations | Final |")
     print("|---|--:|--:|--:|--:|--:|--:|")

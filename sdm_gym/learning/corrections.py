@@ -117,7 +117,7 @@ _GENTLE: dict[str, Any] = {"roams": False, "epsilon": 0.02, "brisk": 0.99}
 _GENTLE_ACTOR: dict[str, Any] = {
     # A tenth of the noise, and steps to match.
     "noise": 0.04,
-    "least_noise": 0.012,
+    "least_noise": 0.02,
     "quieting": 2_500.0,
     "quietest": 0.3,
     "roaming_noise": 1.0,
@@ -130,5 +130,5 @@ _GENTLE_ACTOR: dict[str, Any] = {
     "choosy": 0.6,
     "rivals": 30,
     "far_discount": 0.6,
-    "reach": 6.0,
+    "reach": 10.0,
 }
