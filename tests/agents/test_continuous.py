@@ -99,7 +99,7 @@ def test_it_learns_a_changed_plant_anew():
     agent = copy.deepcopy(on_the_cart())
     agent.env.polarity = -1
     assert greedy_return(copy.deepcopy(agent), copy.deepcopy(agent.env)) < 20 * BEST
-    assert greedy_return(agent.learn(16_000, reset_num_timesteps=False), agent.env) > 2 * BEST
+    assert greedy_return(agent.learn(16_000, reset_num_timesteps=False), agent.env) > 1.2 * BEST
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -27,7 +27,8 @@ def drift_on(drift: Floats, mood: Any, tally: Any, rng: Words, c: ActorConstants
         mood["mood_left"], mood["drift_time"] = c.mood, c.longest_drift ** random(rng)
         mood["loudness"] = (c.quietest * tally["fine"] / tally["noise"]) ** random(rng)
     elif mood["mood_left"] <= 0:
-        mood["mood_left"], mood["drift_time"] = c.roaming_mood, c.roaming_drift ** random(rng)
+        longest = c.roaming_drift * tally["hold"]  # a slow plant's range takes long pushes to show
+        mood["mood_left"], mood["drift_time"] = c.roaming_mood, longest ** random(rng)
         mood["loudness"] = c.roaming_noise
     mood["mood_left"] -= 1
     kept = 1 - 1 / mood["drift_time"]

@@ -62,11 +62,15 @@ def env_has_changed(
     now, first = int(buffer.recorded[0]), oldest(buffer)
     if (since := now - c.check_every // 2) <= first:
         return False
+    # Real-valued actions seldom come again. So an actor with a past reads all its new steps, and
+    # leaves a gap before them: a few old steps from a changed plant would make the closest pairs.
+    gap = 2 * c.check_every * (is_actor and since - first > 2 * c.check_every)
     for start in (since, (since + now) // 2, since):
         yield SLICE
-        old = buffer.whole(np.unique(draw.integers(first, since, c.old_steps)))
+        old = buffer.whole(np.unique(draw.integers(first, since - gap, c.old_steps)))
         yield SLICE
-        new = buffer.whole(np.unique(draw.integers(start, now, c.new_steps)))
+        some = np.arange(start, now) if gap else draw.integers(start, now, c.new_steps)
+        new = buffer.whole(np.unique(some))
         if min(len(old), len(new)) < c.pairs:
             return False
         yield SLICE
