@@ -89,7 +89,7 @@ def test_flipped_bytes_are_refused_or_harmless():
 def reshaped(array):
     yield from (array[:0], array[1:], array[None], np.concatenate([array, array]), np.array(1))
     yield array[..., :-1]
-    yield np.zeros(array.shape, np.float32)
+    yield np.zeros(array.shape, np.float16)
 
 
 @pytest.mark.parametrize("kind", ["sdm", "paper-sdm", "actor"])
