@@ -1,56 +1,33 @@
 """The part of Stable-Baselines3's API that every agent shares."""
 
-import io
-import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import asdict
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
 
-from sdm_gym import __version__, checks
-from sdm_gym.agents.adjustable import Adjustable
-from sdm_gym.agents.baseline import Baseline, saved_baseline
-from sdm_gym.agents.exporting import Exporting
+from sdm_gym import checks
+from sdm_gym.agents.baseline import Baseline
 from sdm_gym.agents.from_logs import FromLogs
 from sdm_gym.agents.log import Log
 from sdm_gym.agents.making import make_learner
 from sdm_gym.agents.masks import Masks
-from sdm_gym.agents.policy_only import PolicyOnly, Replica
+from sdm_gym.agents.persisting import OPTIONS, Persisting
 from sdm_gym.agents.rollout.callbacks import Callbacks, noting_resets
 from sdm_gym.agents.rollout.driver import Driver
 from sdm_gym.agents.rollout.training import Training
 from sdm_gym.agents.rollout.worlds import spaces_of
 from sdm_gym.agents.rollout.wrappers import layers
-from sdm_gym.agents.saving import contents, model_file
-from sdm_gym.agents.saving.model_file import File
+from sdm_gym.agents.saving import contents
 from sdm_gym.learning.constants import DEFAULTS
 from sdm_gym.learning.learner import Learner
 from sdm_gym.learning.settings import Settings
 from sdm_gym.spaces import check_same
 
-_OPTIONS = ("seed", "verbose", "tensorboard_log", "stats_window_size")
-_USUAL_BYTES = 32_768  # of a policy that is saved alone
 
-
-class _WarnsOnAgents(classmethod):  # type: ignore[type-arg]
-    """`load` makes a new agent, which one who calls it on an agent is apt to drop."""
-
-    def __get__(self, agent: Any, owner: Any = None) -> Any:
-        load = super().__get__(agent, owner)
-
-        def warn_and_load(*args: Any, **kwargs: Any) -> Any:
-            advice = "To load into this one, call agent.set_parameters(path)."
-            warnings.warn(f"load returns a new agent, and changes no other. {advice}", stacklevel=2)
-            return load(*args, **kwargs)
-
-        return load if agent is None else warn_and_load
-
-
-class Agent(FromLogs, Exporting, Adjustable):
+class Agent(FromLogs, Persisting):
     """An agent that learns. It takes an env or two spaces. All but `env` goes by name.
 
     Args:
@@ -93,7 +70,7 @@ class Agent(FromLogs, Exporting, Adjustable):
                 f"{name} has no policy network, and takes settings by name: {name}(env, seed=0)"
             )
         env = gym.make(env) if isinstance(env, str) else env
-        options = {name: keywords.pop(name) for name in _OPTIONS if name in keywords}
+        options = {name: keywords.pop(name) for name in OPTIONS if name in keywords}
         seed = checks.seed(options.get("seed"))
         self._set_up(*make_learner(kind, env, keywords, seed, self.CONSTANTS), **options)
         if env is None:
@@ -280,118 +257,3 @@ class Agent(FromLogs, Exporting, Adjustable):
     @property
     def ep_success_buffer(self) -> deque[bool]:
         return self._log.successes
-
-    def save(
-        self,
-        path: File,
-        exclude: Any = None,
-        include: Any = None,
-        policy_only: bool = False,
-        max_bytes: int | None = _USUAL_BYTES,
-    ) -> None:
-        """Write all that learning depends on. `exclude` and `include` name nothing here.
-
-        With `policy_only`, write the greedy policy alone, as `export` would fit it in `max_bytes`.
-        """
-        if not policy_only and max_bytes not in (None, _USUAL_BYTES):
-            raise TypeError("max_bytes needs policy_only=True: a full model cannot be made smaller")
-        self.maintain()
-        header = contents.describe(self._learner) | {
-            "written_by": f"sdm-gym {__version__}",
-            "seed": self.seed,
-            "verbose": self.verbose,
-            "tensorboard_log": self.tensorboard_log and str(self.tensorboard_log),
-            "env_id": self.env_id,
-            "env_kwargs": self.env_kwargs,
-            "baseline": self._baseline and self._baseline.describe(),
-        }
-        if policy_only:
-            rest, arrays = self._policy_to_save(max_bytes)
-        else:
-            rest = {"bookmark": self._driver.current_bookmark(), "own_loop": self._ticks_to_save()}
-            rest, arrays = rest | self._log.lasting(), self._learner.lasting()
-        model_file.write(path, header | rest, arrays)
-
-    @classmethod
-    def load(
-        cls,
-        path: File,
-        env: Any = None,
-        device: Any = None,
-        custom_objects: dict[str, Any] | None = None,
-        print_system_info: bool = False,
-        force_reset: bool = True,
-        baseline: Any = None,
-        **overrides: Any,
-    ) -> Self:
-        """Open a saved agent. It needs an env only to `learn`, and its `baseline` if it had one.
-
-        `overrides` and `custom_objects` may set `seed`, `verbose`, `tensorboard_log`,
-        `stats_window_size`, `learning_rate`, `epsilon`, `gamma` and `replay_ratio`.
-        Unknown `custom_objects` are ignored. A file saved with `policy_only` gives a `PolicyOnly`.
-        """
-        classes = [cls] if hasattr(cls, "DEFAULT") else cls.__subclasses__()
-        kinds = (
-            (each, getattr(each, name, None)) for each in classes for name in ("DEFAULT", "PAPER")
-        )
-        owners = {kind: each for each, kind in kinds if kind}
-        with model_file.reading(path, cls.__name__) as (header, arrays):
-            policy = header.get("policy")
-            learner = (Replica.of if policy else contents.rebuild)(owners, header, arrays)
-            agent = object.__new__(owners[type(learner.settings)])
-            given = saved_baseline(baseline, header["baseline"], learner)
-            agent._set_up(
-                learner, given, **{name: header[name] for name in _OPTIONS if name in header}
-            )
-            agent.tensorboard_log = str(folder) if (folder := agent.tensorboard_log) else None
-            agent.env_id = str(header["env_id"]) if header["env_id"] else None
-            agent.env_kwargs = dict(header["env_kwargs"])
-            if policy:
-                loaded = cast(Self, PolicyOnly(agent, policy))
-            else:
-                loaded = agent
-                agent._driver.restore(header["bookmark"])
-                agent._log.restore(header)
-                agent._restore_ticks(header["own_loop"])
-        known = {*asdict(agent.settings), *_OPTIONS}
-        changes = {name: v for name, v in (custom_objects or {}).items() if name in known}
-        changes |= overrides
-        agent.verbose = checks.verbosity(changes.pop("verbose", agent.verbose))
-        agent.tensorboard_log = changes.pop("tensorboard_log", agent.tensorboard_log)
-        agent._log.set_window(changes.pop("stats_window_size", agent._log.episodes.maxlen))
-        if (seed := changes.pop("seed", agent.seed)) != agent.seed:
-            agent.set_random_seed(seed)
-        agent._change(changes)
-        if env is not None:
-            agent.set_env(env, force_reset)
-        return loaded
-
-    vars()["load"] = _WarnsOnAgents(load.__func__)  # type: ignore[attr-defined]
-
-    def get_parameters(self) -> dict[str, bytes]:
-        """What `set_parameters` takes in place of a path."""
-        self.save(file := io.BytesIO())
-        return {"model": file.getvalue()}
-
-    def set_parameters(
-        self, load_path_or_dict: Any, exact_match: bool = True, device: Any = None
-    ) -> None:
-        """Take over what a saved agent of the same kind and spaces has learned.
-
-        This one keeps its env, seed, log, step count and the settings that can be assigned.
-        """
-        source = load_path_or_dict
-        file = io.BytesIO(source["model"]) if isinstance(source, dict) else source
-        with model_file.reading(file, f"this {type(self).__name__}") as (header, arrays):
-            learner = contents.rebuild([type(self.settings)], header, arrays)
-            saved_baseline(self.baseline, header["baseline"], learner)
-        theirs = learner.observations.space, learner.action_space
-        check_same((self.observation_space, self._learner.action_space), theirs)
-        self._close_ticks()
-        own = {name: v for name, v in asdict(self.settings).items() if name in Settings.ADJUSTABLE}
-        learner.adjust(learner.settings.from_keywords(asdict(learner.settings) | own))
-        learner.clock[["steps", "total_steps"]] = self._learner.clock[["steps", "total_steps"]]
-        learner.rng[:] = self._learner.rng
-        self._learner.become(learner)
-        self._driver.attach(self.env)
-        self._driver.bookmark = None

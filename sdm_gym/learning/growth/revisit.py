@@ -9,7 +9,8 @@ from sdm_gym.approximators.banks import Banks
 from sdm_gym.approximators.store import Approximator, Features, activate_apart, settle
 from sdm_gym.arrays import Floats, Words
 from sdm_gym.learning.replay.local_models import read_noise, read_terms, write_terms
-from sdm_gym.learning.replay.rule import Replay, trust
+from sdm_gym.learning.replay.rule import Replay
+from sdm_gym.learning.replay.update import trust
 from sdm_gym.slices import SLICE, Job, copy
 
 
